@@ -1,0 +1,72 @@
+"""What the benchmarks share: running commands as a user would, and training each model once."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass
+class Bench:
+    scenes: Path
+    """A folder with the scenes chair, mic, fern, trex and fox."""
+    logo: Path
+    """The watermark."""
+    work: Path
+    """Where models and results go. Finished work there is reused."""
+    method: str = "iw-nerf-lite"
+    """The preset to measure."""
+
+    def run(self, *command: object, accept: tuple[int, ...] = (0,), **variables: object) -> dict[str, float]:
+        """Wall time and peak memory of a whole command, start-up included."""
+        self.work.mkdir(parents=True, exist_ok=True)
+        program = Path(sys.executable).parent / str(command[0])
+        log = self.work / f"log-{os.getpid()}.txt"
+        start = time.perf_counter()
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [program, *map(str, command[1:])],
+                stdout=output,
+                stderr=output,
+                env=os.environ | {name: str(value) for name, value in variables.items()},
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+        if os.waitstatus_to_exitcode(status) not in accept:
+            raise RuntimeError(f"{command} failed:\n{log.read_text()[-3000:]}")
+        return {"seconds": round(time.perf_counter() - start, 2), "peak_gb": round(usage.ru_maxrss / 2**20, 2)}
+
+    def once(self, name: str, measure: Any) -> Any:
+        path = self.work / "results" / f"{self.method}-{name}.json"
+        if not path.exists():
+            result = measure()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(result, indent=1))
+        result = json.loads(path.read_text())
+        print(name, json.dumps(result), flush=True)
+        return result
+
+    def model(self, scene: str, name: str) -> Path:
+        return self.work / "runs" / scene / self.method / name
+
+    def key(self, scene: str, name: str = "marked-0") -> Path:
+        return self.work / "keys" / f"{self.method}-{scene}-{name}.iwkey"
+
+    def train(self, scene: str, seed: int = 0, marked: bool = True) -> Path:
+        """The preset with its defaults."""
+        name = f"{'marked' if marked else 'twin'}-{seed}"
+        marks = ["--watermark", self.logo, "--key", self.key(scene, name)] if marked else ["--unmarked", "True"]
+        place = ["--output-dir", self.work / "runs", "--timestamp", name, "--machine.seed", seed, "--vis", "none"]
+        command = ["ns-train", self.method, "--data", self.scenes / scene, *marks, *place]
+        self.once(f"train-{scene}-{name}", lambda: self.run(*command))
+        return self.model(scene, name)
+
+    def release(self, scene: str, seed: int = 0) -> Path:
+        name = f"marked-{seed}"
+        model, folder = self.train(scene, seed), self.work / "releases" / f"{self.method}-{scene}-{name}"
+        command = ["ns-iw-release", model, "--key", self.key(scene, name), "--output-dir", folder]
+        self.once(f"release-{scene}-{name}", lambda: self.run(*command))
+        return folder

@@ -1,0 +1,1 @@
+"""Pictures, videos and posed captures as people really save them."""

@@ -1,0 +1,98 @@
+"""Image files to 8-bit arrays. Watermarks, photos, masks and suspects are all read here."""
+
+import base64
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps
+
+from iwnerf_ns.errors import InputError, reading
+
+Pixels = NDArray[np.uint8]
+MAX_PIXELS = 170_000_000
+SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".avif")
+FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
+"""Listed because Pillow would otherwise hand a PostScript file, whatever its name, to Ghostscript."""
+
+
+def open_picture(path: Path) -> Image.Image:
+    """The file with only its header read."""
+    Image.init()
+    with reading(path, "image"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        image = Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN])
+    if image.width * image.height > MAX_PIXELS:
+        image.close()
+        raise InputError(f"{path} has more than {MAX_PIXELS // 10**6} megapixels, which is the limit")
+    return image
+
+
+def sizes(path: Path) -> tuple[tuple[int, int], tuple[int, int] | None]:
+    """(width, height) as stored and, if an EXIF tag turns or flips the picture, as shown."""
+    with open_picture(path) as image, reading(path, "image"):
+        # A PNG's getexif() decodes every pixel unless its EXIF came before them.
+        tags = image.getexif() if image.format != "PNG" or "exif" in image.info else {}
+        orientation = tags.get(ExifTags.Base.Orientation, 1)
+        width, height = image.size
+    if orientation not in range(2, 9):
+        return (width, height), None
+    return (width, height), (height, width) if orientation > 4 else (width, height)
+
+
+def read_picture(path: Path, size: tuple[int, int] | None = None, *, as_shown: bool = True) -> Pixels:
+    """RGB, or RGBA where some pixel is transparent; optionally resized to (width, height)."""
+    with open_picture(path) as source, reading(path, "image"):
+        if size:
+            source.draft(None, (2 * max(size),) * 2)
+        image = _to_eight_bits(ImageOps.exif_transpose(source) if as_shown else source)
+        if size and size != image.size:
+            image = image.resize(size, Image.Resampling.LANCZOS)
+        pixels = np.array(image)
+    return np.ascontiguousarray(pixels[..., :3]) if image.mode == "RGBA" and pixels[..., 3].min() == 255 else pixels
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I") or image.mode == "F":
+        values = np.asarray(image)
+        grey = Image.fromarray(to_pixels(values / (1.0 if image.mode == "F" else 65535.0)))
+        if "transparency" in image.info:
+            grey.putalpha(Image.fromarray(to_pixels(values != image.info["transparency"])))
+        image = grey
+    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        from PIL import ImageCms
+
+        srgb = ImageCms.createProfile("sRGB")
+        image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
+    return image.convert("RGBA" if image.has_transparency_data else "RGB")
+
+
+def to_pixels(values: NDArray) -> Pixels:
+    """Values in [0, 1] to bytes."""
+    return np.rint(np.clip(values, 0, 1) * 255).astype(np.uint8)
+
+
+def flatten(pixels: Pixels, background: float | NDArray = 1.0) -> Pixels:
+    """RGBA over a background; RGB as it is."""
+    if pixels.shape[-1] == 3:
+        return pixels
+    alpha = pixels[..., 3:] / np.float32(255)
+    return to_pixels(pixels[..., :3] / np.float32(255) * alpha + background * (1 - alpha))
+
+
+def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
+    return np.array(Image.fromarray(pixels).resize(size, Image.Resampling.LANCZOS))
+
+
+def size_within(width: int, height: int, area: float) -> tuple[int, int]:
+    """The size with this aspect ratio and at most about `area` pixels. Never larger than the original."""
+    scale = min(1.0, (area / (width * height)) ** 0.5)
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def data_url(pixels: Pixels) -> str:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=3)
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

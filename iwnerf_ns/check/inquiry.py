@@ -1,0 +1,83 @@
+"""One check's results as they come in, and the single verdict drawn from them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.metadata import version
+
+from iwnerf_ns.evidence.verdict import PROVEN_LOG10_P, corrected, is_proven
+from iwnerf_ns.evidence.watermark import Extracted
+from iwnerf_ns.marks.key import Key, now
+from iwnerf_ns.marks.record import Record, find_records
+from iwnerf_ns.report.findings import (
+    Findings,
+    KeySummary,
+    Match,
+    RadianceResult,
+    Report,
+    WatermarkResult,
+    WeightResult,
+)
+
+
+@dataclass
+class Inquiry:
+    """Results are by key id."""
+
+    keys: list[Key]
+    weights: dict[str, WeightResult] = field(default_factory=dict)
+    extracted: dict[str, Extracted] = field(default_factory=dict)
+    radiance: dict[str, RadianceResult] = field(default_factory=dict)
+    matches: dict[str, list[Match]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def _records(self) -> dict[str, list[Record]]:
+        return find_records(self.keys)
+
+    def record(self, key: Key) -> Record | None:
+        """The earliest, whose fingerprint was the first that could be published."""
+        return next(iter(self._records[key.id]), None)
+
+    def log10_p(self, key: Key) -> float:
+        tests = (self.weights.get(key.id), self.radiance.get(key.id))
+        return corrected(min((test.log10_p for test in tests if test), default=0.0), len(self.keys))
+
+    def proves(self, result: WeightResult | RadianceResult) -> bool:
+        return is_proven(result.log10_p, len(self.keys))
+
+    @property
+    def proven(self) -> list[Key]:
+        """The keys that fit, the strongest first."""
+        return sorted((key for key in self.keys if self.log10_p(key) <= PROVEN_LOG10_P), key=self.log10_p)
+
+    def conclude(self, suspect: str = "", sha256: str = "") -> Findings:
+        proven = self.proven
+        best = min(self.keys, key=lambda key: (self.log10_p(key), key.id not in self.radiance.keys() | self.weights))
+        named = best if proven or len(self.keys) == 1 else None
+        extracted = self.extracted.get(best.id) if named else None
+        watermark = None
+        if extracted:
+            watermark = WatermarkResult(best.data.watermark.kind, extracted.psnr, extracted.ssim, best.medium.output)
+        others = [f'The key "{key.data.label}" ({key.id}) is proven too.' for key in proven[1:]]
+        report = Report(
+            proven=bool(proven),
+            log10_p=self.log10_p(best),
+            weights=self.weights.get(best.id),
+            radiance=self.radiance.get(best.id),
+            watermark=watermark,
+            key=summarize(named, self.record(named)) if named else None,
+            keys_tried=len(self.keys),
+            notes=others + self.notes,
+            suspect=suspect.encode(errors="replace").decode(),
+            suspect_sha256=sha256,
+            date=now(),
+            version=version("iw-nerf"),
+        )
+        return Findings(report, named, extracted, self.matches.get(best.id, []) if named else [])
+
+
+def summarize(key: Key, record: Record | None) -> KeySummary:
+    data = key.data
+    fingerprint, released = (record.fingerprint, record.statement.released) if record else (None, None)
+    rates = data.layout.expansion_rates(data.carrier)
+    return KeySummary(key.id, data.label, data.scene, data.created, fingerprint, released, rates)

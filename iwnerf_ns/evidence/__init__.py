@@ -1,0 +1,1 @@
+"""The tests and the verdict. Everything here takes arrays, and loads and renders nothing."""

@@ -1,0 +1,26 @@
+"""From z to p to a verdict, in logarithms throughout."""
+
+import math
+
+from scipy.special import log_ndtr
+
+PROVEN_LOG10_P = -64 * math.log10(2)
+"""At 2^-64, trying keys until one fits is out of reach."""
+TESTS = 3
+"""The weights, the colours on the suspect's own geometry, and the colours on the record's: counted even if not run."""
+
+
+def log10_p(z: float, log10_searched: float = 0.0) -> float:
+    """A bound on the chance that any of 10**log10_searched standard normal values reaches z."""
+    if not math.isfinite(z):
+        return 0.0
+    return min(0.0, float(log_ndtr(-z)) / math.log(10) + log10_searched)
+
+
+def corrected(log10_p_of_test: float, keys: int) -> float:
+    """One test's p, allowing for every key and test that might have been tried."""
+    return min(0.0, log10_p_of_test + math.log10(keys * TESTS))
+
+
+def is_proven(log10_p_of_test: float, keys: int = 1) -> bool:
+    return corrected(log10_p_of_test, keys) <= PROVEN_LOG10_P

@@ -1,0 +1,1 @@
+"""Hash grid, expandable MLP and volume rendering. Nothing here knows of keys."""

@@ -1,0 +1,99 @@
+"""Cameras as plain values, and the geometry of a set of them."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from iwnerf_ns.capture.layouts import Frame
+
+Side = Annotated[int, Meta(ge=1, le=2**15)]
+Focal = Annotated[float, Meta(gt=1e-3, lt=1e9)]
+Matrix = Annotated[tuple[Annotated[float, Meta(gt=-1e12, lt=1e12)], ...], Meta(min_length=12, max_length=12)]
+"""A 3 x 4 matrix, row by row."""
+
+
+@dataclass(frozen=True)
+class View:
+    """A pinhole camera that looks down -z with y up. Pixel centres are at half-integers."""
+
+    pose: Matrix
+    fx: Focal
+    fy: Focal
+    cx: float
+    cy: float
+    width: Side
+    height: Side
+    radial: tuple[float, float] = (0.0, 0.0)
+    """A ray's slope is its pixel's times 1 + k1 r^2 + k2 r^4."""
+
+    @classmethod
+    def of(cls, frame: Frame) -> "View":
+        """A capture's camera, without its lens distortion."""
+        return cls((), *(frame.lens[key] for key in ("fl_x", "fl_y", "cx", "cy", "w", "h"))).posed(frame.pose)
+
+    @property
+    def matrix(self) -> NDArray[np.float64]:
+        return np.reshape(self.pose, (3, 4))
+
+    def posed(self, matrix: NDArray) -> "View":
+        return replace(self, pose=tuple(matrix[:3].ravel().tolist()))
+
+    def resized(self, width: int, height: int) -> "View":
+        x, y = width / self.width, height / self.height
+        return replace(self, fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y, width=width, height=height)
+
+    def cropped(self, left: int, top: int, width: int, height: int) -> "View":
+        return replace(self, cx=self.cx - left, cy=self.cy - top, width=width, height=height)
+
+    def central(self, side: int) -> "View":
+        """The middle of the picture, at most `side` pixels each way."""
+        width, height = min(side, self.width), min(side, self.height)
+        return self.cropped((self.width - width) // 2, (self.height - height) // 2, width, height)
+
+    def pixel_grid(self) -> NDArray[np.float64]:
+        return np.stack(np.meshgrid(np.arange(self.width), np.arange(self.height)), -1) + 0.5
+
+    def slopes(self, pixels: NDArray) -> NDArray[np.float64]:
+        """(right, down) per unit of depth, for pixels given as (x, y)."""
+        slopes = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
+        squared = slopes[..., :1] ** 2 + slopes[..., 1:] ** 2
+        return slopes * (1 + squared * (self.radial[0] + squared * self.radial[1]))
+
+    def directions(self, pixels: NDArray) -> NDArray[np.float32]:
+        """Unit directions in the world."""
+        right, up, back, _ = self.matrix.T
+        slopes = self.slopes(pixels)
+        directions = slopes[..., :1] * right - slopes[..., 1:] * up - back
+        return (directions / np.linalg.norm(directions, axis=-1, keepdims=True).clip(1e-12)).astype(np.float32)
+
+
+def spread_out(views: list[View], count: int) -> list[View]:
+    """Up to `count` views, each as far as can be from those before it. A shorter list is a prefix of a longer."""
+    places = np.array([view.matrix[:, 3] for view in views])
+    facings = np.array([view.matrix[:, 2] for view in views])
+    features = np.hstack([places / max(places.std(0).max(), 1e-9), facings])
+    distance = np.full(len(views), np.inf)
+    chosen = [int(np.linalg.norm(features - features.mean(0), axis=1).argmin())]
+    while len(chosen) < min(count, len(views)):
+        distance = np.minimum(distance, np.linalg.norm(features - features[chosen[-1]], axis=1))
+        chosen.append(int(distance.argmax()))
+    return [views[index] for index in dict.fromkeys(chosen)]
+
+
+def focus_point(poses: NDArray) -> NDArray[np.float64] | None:
+    """The point nearest to all optical axes, or None unless the cameras converge on it."""
+    back = poses[:, :3, 2] / np.linalg.norm(poses[:, :3, 2], axis=1, keepdims=True)
+    across = np.eye(3) - back[:, :, None] * back[:, None]
+    if np.linalg.eigvalsh(across.mean(0))[0] < 0.03:
+        return None
+    point = np.linalg.solve(across.sum(0), np.einsum("nij,nj->i", across, poses[:, :3, 3]))
+    ahead = np.einsum("ni,ni->n", poses[:, :3, 3] - point, back) > 0
+    return point if ahead.mean() > 0.9 else None
+
+
+def move(pose: NDArray, rotation: NDArray, scale: float, shift: NDArray) -> NDArray[np.float64]:
+    """A camera's 3 x 4 pose after the world is mapped by x -> scale * rotation x + shift."""
+    return np.column_stack([rotation @ pose[:3, :3], scale * rotation @ pose[:3, 3] + shift])

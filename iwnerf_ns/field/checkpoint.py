@@ -1,0 +1,189 @@
+"""The checkpoint format: weights, and a header from which the scene can be rebuilt with nothing else."""
+
+import re
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from iwnerf_ns.capture.layouts import MAX_FRAMES
+from iwnerf_ns.errors import InputError, reading
+from iwnerf_ns.field.architecture import MAX_WIDTH, Architecture, Space
+from iwnerf_ns.field.archive import Archive, StoredTensor
+from iwnerf_ns.field.camera import Matrix, View
+from iwnerf_ns.files import atomic_write
+
+if TYPE_CHECKING:
+    from iwnerf_ns.field.scene import Scene
+
+FORMAT = 1
+MODELS_FOLDER = "nerfstudio_models"
+SUFFIXES = (".ckpt", ".pt", ".pth")
+MLP = "scene.mlp.weights."
+MAX_SUSPECT_WIDTH = 2 * MAX_WIDTH
+Tensors = dict[str, NDArray[np.float32]]
+
+
+@dataclass(frozen=True)
+class StoredCamera:
+    view: View
+    distortion: tuple[float, ...] = ()
+    model: int = 1
+    """nerfstudio's CameraType."""
+
+
+Cameras = Annotated[list[StoredCamera], Meta(min_length=1, max_length=MAX_FRAMES)]
+
+
+@dataclass(frozen=True)
+class Header:
+    method: str
+    architecture: Architecture
+    space: Space
+    train: Cameras
+    test: Cameras
+    transform: Matrix = (1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0)
+    scale: float = 1.0
+    """With `transform`, what the dataparser did to the dataset's poses."""
+    box: tuple[float, float, float, float, float, float] = (-1.0, -1.0, -1.0, 1.0, 1.0, 1.0)
+    """nerfstudio's scene box."""
+    format: int = FORMAT
+
+    @property
+    def views(self) -> list[View]:
+        return [camera.view for camera in self.train]
+
+
+@dataclass(frozen=True)
+class PhotoFile:
+    path: str
+    as_shown: bool = True
+    mask: str | None = None
+
+
+@dataclass(frozen=True)
+class Training:
+    """What only the studio's own run folder holds. A release drops it."""
+
+    marked: bool = False
+    train: list[PhotoFile] = field(default_factory=list)
+    test: list[PhotoFile] = field(default_factory=list)
+    rung: int | None = None
+    """The radiance pattern's scale, once it has been chosen."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    step: int
+    tensors: Tensors
+    """By name within the model, without nerfstudio's or DDP's prefixes."""
+    stored_header: Header | None
+    training: Training | None = None
+    source: str = "the checkpoint"
+
+    @property
+    def header(self) -> Header:
+        if self.stored_header is None:
+            raise self.foreign()
+        return self.stored_header
+
+    def foreign(self) -> InputError:
+        return InputError(f"{self.source} is not an iw-nerf checkpoint; ns-iw-extract can check images rendered from it")
+
+    @property
+    def mlp(self) -> Tensors:
+        return {name.removeprefix(MLP): value for name, value in self.tensors.items() if name.startswith(MLP)}
+
+    @classmethod
+    def read(cls, path: Path | IO[bytes], source: str | None = None) -> "Checkpoint":
+        source = source or str(path)
+        with reading(source, "checkpoint"), zipfile.ZipFile(path) as file:
+            archive = Archive(file)
+            content = archive.content
+            tensors = {
+                re.sub(r"^(module\.)?(_model\.)?(module\.)?", "", name): archive.array(tensor)
+                for name, tensor in content.get("pipeline", content).items()
+                if isinstance(tensor, StoredTensor) and isinstance(name, str)
+            }
+            header = training = None
+            if "iwnerf" in content:
+                if (version := msgspec.json.decode(content["iwnerf"])["format"]) != FORMAT:
+                    raise InputError(f"{source} has format {version}; upgrade iw-nerf to open it")
+                header = msgspec.json.decode(content["iwnerf"], type=Header)
+            if "iwnerf_training" in content:
+                training = msgspec.json.decode(content["iwnerf_training"], type=Training)
+            step = msgspec.convert(content.get("step", 0), Annotated[int, Meta(ge=0, lt=10**9)])
+        for name, values in tensors.items():
+            if not np.isfinite(values).all():
+                raise InputError(f"{source} has NaN or infinite weights in {name[:80]}")
+        return cls(step, tensors, header, training, source)
+
+    def write(self, file: IO[bytes], **extra: Any) -> None:
+        """Write in the form that nerfstudio's tools load."""
+        import torch
+
+        pipeline = {f"_model.{name}": torch.from_numpy(values) for name, values in self.tensors.items()}
+        content = {"step": self.step, "pipeline": pipeline, "iwnerf": msgspec.json.encode(self.header).decode()}
+        if self.training:
+            content["iwnerf_training"] = msgspec.json.encode(self.training).decode()
+        torch.save(content | extra, file)
+
+    def save(self, run: Path, **extra: Any) -> Path:
+        """Save as the run's only checkpoint: the difference of two would show which weights are frozen.
+
+        The new file takes the old one's place before it takes its own name, so there is always exactly one.
+        """
+        path = run / MODELS_FOLDER / f"step-{self.step:09d}.ckpt"
+        previous = next(iter(saved_steps(path.parent)), path)
+        with atomic_write(previous, scratch=run) as file:
+            self.write(file, **extra)
+        return previous.replace(path)
+
+    def scene(self, device: Any = None, **options: Any) -> "Scene":
+        """The field, by default on the best device, ready to render. Layers may be wider or narrower than the header says."""
+        import torch
+
+        from iwnerf_ns.field.scene import Scene
+
+        header = self.header
+        with reading(self.source, "iw-nerf model"):
+            widths = [len(self.mlp[name]) for name in header.architecture.carrier.layer_names]
+            if max(widths) > MAX_SUSPECT_WIDTH:
+                raise ValueError(f"a layer is wider than {MAX_SUSPECT_WIDTH}, which is the limit")
+            # Tables are allocated without being touched, so a header that lies about their size costs nothing.
+            scene = Scene(header.architecture, header.space, widths, blank=True, **options)
+            state = {name: torch.tensor(self.tensors[f"scene.{name}"]) for name in scene.state_dict()}
+            scene.load_state_dict(state)
+        return scene.eval().to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+
+def saved_steps(folder: Path) -> list[Path]:
+    """A folder's checkpoints, the latest first."""
+    return sorted((path for path in folder.glob("step-*.ckpt") if path.stem[5:].isdigit()), reverse=True)
+
+
+def find_checkpoint(model: Path) -> Path | None:
+    """The checkpoint that a run folder, its config.yml (never opened) or a file stands for."""
+    if not model.exists():
+        raise InputError(f"{model} does not exist")
+    if model.is_file() and model.suffix not in (".yml", ".yaml"):
+        return model if model.suffix.lower() in SUFFIXES or zipfile.is_zipfile(model) else None
+    folder = model if model.is_dir() else model.parent
+    found = saved_steps(folder / MODELS_FOLDER) or saved_steps(folder)
+    if not found:
+        found = [path for place in (folder / MODELS_FOLDER, folder) for path in place.glob("[!.]*.ckpt")]
+        found = found or sorted(folder.glob(f"*/{MODELS_FOLDER}/step-*.ckpt"))
+        if len(found) > 1:
+            raise InputError(f"{folder} holds several models; name one, such as {found[-1]}")
+    return found[0] if found else None
+
+
+def require_checkpoint(model: Path) -> Path:
+    if (path := find_checkpoint(model)) is None:
+        raise InputError(f"{model} is not a run folder, a release folder, a config.yml beside one, or a checkpoint")
+    return path

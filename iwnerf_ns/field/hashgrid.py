@@ -1,0 +1,114 @@
+"""The multiresolution hash grid: one parameter layout (tinycudann's) served by several back ends."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from iwnerf_ns.errors import InputError
+from iwnerf_ns.field.architecture import GridShape
+from iwnerf_ns.field.hashgrid_cpu import PRIMES, CpuLookup
+
+Implementation = Literal["fast", "torch", "tcnn"]
+
+
+def level_layout(shape: GridShape) -> tuple[list[float], list[tuple[int, int, int]]]:
+    """Each level's scale, and its (first entry, number of entries, resolution or 0 if hashed)."""
+    scales, layout, offset = [], [], 0
+    for level in range(shape.levels):
+        exponent = np.float32(level) * np.log2(np.float32(shape.growth))
+        scale = float(np.exp2(exponent) * np.float32(shape.min_resolution) - np.float32(1))
+        resolution = math.ceil(scale) + 1
+        size = min(-(-(resolution**3) // 8) * 8, 2**shape.log2_size)
+        scales.append(scale)
+        layout.append((offset, size, resolution if resolution**3 <= size else 0))
+        offset += size
+    return scales, layout
+
+
+def table_shape(shape: GridShape) -> tuple[int, int]:
+    offset, size, _ = level_layout(shape)[1][-1]
+    return offset + size, shape.features
+
+
+def cell_corners(
+    positions: Float[Tensor, "*batch 3"],
+) -> tuple[Int[Tensor, "*batch 8 3"], Float[Tensor, "*batch 8"]]:
+    """The integer corners of the cell around each position, and their trilinear weights."""
+    axes = torch.arange(3, device=positions.device)
+    upper = (torch.arange(8, device=positions.device)[:, None] >> axes) & 1
+    floor = positions.detach().floor()
+    fraction = (positions - floor)[..., None, :]
+    sides = torch.where(upper == 1, fraction, 1 - fraction)
+    return floor.long()[..., None, :] + upper, sides[..., 0] * sides[..., 1] * sides[..., 2]
+
+
+def lookup(
+    points: Float[Tensor, "points 3"],
+    table: Float[Tensor, "entries features"],
+    scales: Float[Tensor, "levels"],
+    layout: Int[Tensor, "levels 3"],
+) -> Float[Tensor, "points levels*features"]:
+    """The reference: one gather over points x levels x 8 corners."""
+    corners, weights = cell_corners(points[:, None] * scales[:, None] + 0.5)
+    i, j, k = corners.unbind(-1)
+    offset, size, resolution = layout[:, :, None].unbind(1)
+    hashed = (i ^ (j * PRIMES[0]) ^ (k * PRIMES[1])) & 0xFFFFFFFF
+    index = torch.where(resolution > 0, i + (j + k * resolution) * resolution, hashed) % size + offset
+    return (table[index] * weights[..., None]).sum(-2).flatten(1)
+
+
+@functools.cache
+def compiled_lookup(dynamic: bool) -> Callable[..., Tensor]:
+    """`lookup` as one fused kernel: with fixed shapes for training, with free ones for rendering."""
+    return torch.compile(lookup, dynamic=dynamic)
+
+
+class HashGrid(nn.Module):
+    """Learned features at points of the unit cube. Points outside take the nearest face's."""
+
+    scales: Tensor
+    layout: Tensor
+
+    def __init__(self, shape: GridShape, implementation: Implementation = "fast", blank: bool = False) -> None:
+        super().__init__()
+        scales, layout = level_layout(shape)
+        self.register_buffer("scales", torch.tensor(scales), persistent=False)
+        self.register_buffer("layout", torch.tensor(layout), persistent=False)
+        table = torch.empty(table_shape(shape))
+        self.table = nn.Parameter(table if blank else table.uniform_(-1e-4, 1e-4))
+        self.implementation = implementation
+        # In a tuple, so that its own copy of the parameters stays out of the state dict.
+        self._tcnn = (_tcnn_encoding(shape),) if implementation == "tcnn" else ()
+
+    def forward(self, points: Float[Tensor, "points 3"]) -> Float[Tensor, "points width"]:
+        points = points.clamp(0, 1)
+        if self._tcnn:
+            return torch.func.functional_call(self._tcnn[0], {"params": self.table.flatten()}, (points,))
+        back_end: Callable[..., Tensor] = lookup
+        if self.implementation == "fast" and points.device.type == "cpu":
+            back_end = CpuLookup.apply
+        elif self.implementation == "fast" and points.is_cuda and torch.cuda.get_device_capability() >= (7, 0):
+            back_end = compiled_lookup(dynamic=not self.training)
+        return back_end(points, self.table, self.scales, self.layout)
+
+
+def _tcnn_encoding(shape: GridShape) -> Any:
+    try:
+        import tinycudann
+    except (ImportError, OSError) as error:
+        raise InputError(f"implementation tcnn needs tinycudann and a CUDA GPU: {error}") from error
+    config = {
+        "otype": "HashGrid",
+        "n_levels": shape.levels,
+        "n_features_per_level": shape.features,
+        "log2_hashmap_size": shape.log2_size,
+        "base_resolution": shape.min_resolution,
+        "per_level_scale": shape.growth,
+    }
+    return tinycudann.Encoding(3, config, dtype=torch.float32)

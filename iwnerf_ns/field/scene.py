@@ -1,0 +1,153 @@
+"""A scene that can be rendered: a proposal places samples along each ray, and a field colours them."""
+
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from iwnerf_ns.field import volume
+from iwnerf_ns.field.architecture import DIRECTION_OCTAVES, Architecture, Space
+from iwnerf_ns.field.hashgrid import HashGrid, Implementation
+from iwnerf_ns.field.mlp import ExpandableMLP, fast_dtype, frequency_encode
+from iwnerf_ns.field.warp import Warp
+
+Rays = Float[Tensor, "rays 3"]
+Span = tuple[Float[Tensor, "rays 1"], Float[Tensor, "rays 1"]]
+EVEN_SHARE = 0.02
+"""Weight spread evenly along each ray, so that space which the proposal believes empty is still probed."""
+EMPTY_RAY = 5e-3
+"""A ray that the proposal finds less opaque than this is not shaded when rendering."""
+PROPOSAL_GAIN = 3.0
+"""Lets the proposal's log densities, which have no MLP to amplify them, learn at the grids' shared rate."""
+DENSITY_GAIN = 3.0
+
+
+class Rendering(NamedTuple):
+    color: Float[Tensor, "rays 3"]
+    """Not yet multiplied by the opacity."""
+    opacity: Float[Tensor, "rays 1"]
+    depth: Float[Tensor, "rays 1"]
+    """The distance at which half of the ray's opacity is reached."""
+    diffuse: Float[Tensor, "rays 3"]
+    """The colour without the per-ray layers. Training on it as well keeps the geometry honest."""
+
+    def over(self, background: Tensor | float) -> Float[Tensor, "rays 3"]:
+        return self.color * self.opacity + background * (1 - self.opacity)
+
+
+class Samples(NamedTuple):
+    edges: volume.Edges
+    weights: volume.Weights
+
+
+class Volume(nn.Module):
+    """The sampling and compositing that every scene shares."""
+
+    maturity: Tensor
+    """Rises from 0 to 1 early in training. Until then samples stay spread, or the first surfaces to form would stick."""
+
+    def __init__(self, space: Space, proposal_samples: int, samples: int) -> None:
+        super().__init__()
+        self.warp = Warp(space)
+        self.proposal_samples = proposal_samples
+        self.samples = samples
+        self.register_buffer("maturity", torch.ones(()), persistent=False)
+
+    def propose(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:
+        """A cheap estimate of the log density at points of the unit cube."""
+        raise NotImplementedError
+
+    def query(self, points: Float[Tensor, "n 3"]) -> tuple[Float[Tensor, "n 4"], Float[Tensor, "n width"] | None]:
+        """Log density and diffuse colour logits at points of the unit cube, and features for `shade`, if any."""
+        raise NotImplementedError
+
+    def shade(self, features: Float[Tensor, "rays width"], directions: Rays) -> Float[Tensor, "rays 3"]:
+        """What the view direction and a ray's composited features add to its colour logits."""
+        raise NotImplementedError
+
+    def _points(self, origins: Rays, directions: Rays, span: Span, edges: volume.Edges) -> Float[Tensor, "n 3"]:
+        distances = self.warp.distances(volume.midpoints(edges), *span)
+        return self.warp(torch.addcmul(origins[:, None], directions[:, None], distances[..., None])).flatten(0, 1)
+
+    def _weights(self, log_density: Tensor, span: Span, edges: volume.Edges) -> volume.Weights:
+        return volume.ray_weights(log_density.view(len(edges), -1), edges * self.warp.length(*span))
+
+    def _proposal(self, origins: Rays, directions: Rays, span: Span) -> Samples:
+        edges = volume.spread_edges(len(origins), self.proposal_samples, self.training, origins.device)
+        log_density = self.propose(self._points(origins.detach(), directions.detach(), span, edges))
+        return Samples(edges, self._weights(log_density, span, edges))
+
+    def _composite(self, origins: Rays, directions: Rays, span: Span, proposal: Samples) -> tuple[Rendering, Samples]:
+        spread = EVEN_SHARE + 2 * (1 - self.maturity) if self.training else EVEN_SHARE
+        guide = proposal.weights.detach() + spread / self.proposal_samples
+        edges = volume.resample(proposal.edges, guide, self.samples, self.training)
+        outputs, features = self.query(self._points(origins, directions, span, edges))
+        weights = self._weights(outputs[:, 0], span, edges)
+        opacity = weights.sum(-1, keepdim=True)
+        shares = (weights / (opacity + 1e-4))[..., None]
+        color = diffuse = (shares * outputs[:, 1:].sigmoid().view(*weights.shape, 3)).sum(1)
+        if features is not None:
+            mixed = (shares.to(features.dtype) * features.view(*weights.shape, -1)).sum(1)
+            color = (diffuse.logit(1e-3) + self.shade(mixed, directions)).sigmoid()
+        median = volume.invert_cdf(edges, weights.detach() + 1e-8, torch.full_like(opacity, 0.5))
+        return Rendering(color, opacity, self.warp.distances(median, *span), diffuse), Samples(edges, weights)
+
+    def forward(self, origins: Rays, directions: Rays) -> tuple[Rendering, Samples, Samples]:
+        """Render for training: every ray, fixed shapes, no host synchronisation. Also returns both rounds' samples."""
+        span = self.warp.span(origins.detach(), directions.detach())
+        proposal = self._proposal(origins, directions, span)
+        rendering, samples = self._composite(origins, directions, span, proposal)
+        return rendering, proposal, samples
+
+    @torch.no_grad()
+    def render(self, origins: Rays, directions: Rays, crop: Span | None = None) -> Rendering:
+        """Render for viewing: in chunks, skipping the rays that meet nothing."""
+        near, far = self.warp.span(origins, directions)
+        if crop is not None:
+            near = near.maximum(crop[0])
+            far = far.minimum(crop[1]).maximum(near)
+        result = Rendering(torch.zeros_like(origins), torch.zeros_like(far), far.clone(), torch.zeros_like(origins))
+        chunk = 2**15 if origins.is_cuda else 2**11
+        for rays in (far > near)[:, 0].nonzero()[:, 0].split(chunk):
+            if not len(rays):
+                break
+            proposal = self._proposal(origins[rays], directions[rays], (near[rays], far[rays]))
+            hit = (proposal.weights.sum(-1) > EMPTY_RAY).nonzero()[:, 0]
+            if len(hit):
+                rays, proposal = rays[hit], Samples(proposal.edges[hit], proposal.weights[hit])
+                part, _ = self._composite(origins[rays], directions[rays], (near[rays], far[rays]), proposal)
+                for whole, values in zip(result, part, strict=True):
+                    whole[rays] = values
+        return result
+
+
+class Scene(Volume):
+    """The trained field: an encoding into the expandable MLP, and a proposal grid."""
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        space: Space,
+        widths: list[int] | None = None,
+        implementation: Implementation = "fast",
+        mixed_precision: bool = True,
+        blank: bool = False,
+    ) -> None:
+        super().__init__(space, architecture.proposal_samples, architecture.samples)
+        self.architecture = architecture
+        self.mixed_precision = mixed_precision
+        self.grid = HashGrid(architecture.grid, implementation, blank) if architecture.encoding == "hash" else None
+        self.proposal = HashGrid(architecture.proposal, implementation, blank)
+        self.mlp = ExpandableMLP(architecture.carrier, widths)
+
+    def propose(self, points: Tensor) -> Tensor:
+        return self.proposal(points).sum(-1) * PROPOSAL_GAIN
+
+    def query(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        encoded = self.grid(points) if self.grid else frequency_encode(points * 2 - 1, self.architecture.octaves)
+        outputs, features = self.mlp.trunk(encoded.to(fast_dtype(points.device)) if self.mixed_precision else encoded)
+        return torch.cat([outputs[:, :1] * DENSITY_GAIN, outputs[:, 1:]], -1), features
+
+    def shade(self, features: Tensor, directions: Tensor) -> Tensor:
+        return self.mlp.shade(features, frequency_encode(directions, DIRECTION_OCTAVES))

@@ -1,0 +1,45 @@
+"""The folder in which keys live unless the user names another place."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import platformdirs
+
+from iwnerf_ns.errors import InputError
+from iwnerf_ns.marks.key import SUFFIX, Key
+
+VARIABLE = "IWNERF_KEYRING"
+
+
+def keyring_folder() -> Path:
+    return Path(os.environ.get(VARIABLE) or platformdirs.user_data_path("iw-nerf", appauthor=False) / "keys")
+
+
+def new_key_path(key: Key) -> Path:
+    keyring_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    words = re.findall(r"[A-Za-z0-9]+", f"{key.data.scene} {key.data.label}")
+    return keyring_folder() / f"{'-'.join(words)[:60] or 'key'}.{key.id}{SUFFIX}"
+
+
+def load_keys(source: Path | None = None) -> list[Key]:
+    """The key in a file, or every key in a folder (by default the keyring), oldest first.
+
+    One damaged file in a folder is named and passed over, so that it does not lock the owner out of the rest.
+    """
+    source = source or keyring_folder()
+    if source != keyring_folder() and not source.is_dir():
+        return [Key.load(source)]
+    keys, damaged = {}, []
+    for path in sorted(source.glob(f"[!.]*{SUFFIX}")):
+        try:
+            key = Key.load(path)
+            keys[key.data.secret] = key
+        except InputError as error:
+            damaged.append(error)
+    if not keys:
+        raise damaged[0] if damaged else InputError(f"there is no key in {source}; name one with --key")
+    for problem in damaged:
+        print(f"warning: skipped a key: {problem}", file=sys.stderr)
+    return sorted(keys.values(), key=lambda key: key.data.created)

@@ -1,0 +1,1 @@
+"""nerfstudio glue: method specifications, model, trainer, data and viewer panel."""

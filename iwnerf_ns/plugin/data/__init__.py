@@ -1,0 +1,1 @@
+"""Dataparsers, the dataset and the datamanager."""

@@ -1,0 +1,86 @@
+"""The three presets that `ns-train` offers."""
+
+import copy
+from dataclasses import replace
+from pathlib import Path
+
+import yaml
+from nerfstudio.configs.base_config import LoggingConfig, ViewerConfig
+from nerfstudio.plugins.types import MethodSpecification
+
+from iwnerf_ns.field.architecture import Architecture, GridShape
+from iwnerf_ns.field.checkpoint import Checkpoint
+from iwnerf_ns.plugin.config import IwTrainerConfig
+from iwnerf_ns.plugin.data.manager import IwDataManagerConfig
+from iwnerf_ns.plugin.data.parsers import AutoDataParserConfig
+from iwnerf_ns.plugin.model import IwModelConfig
+from iwnerf_ns.plugin.pipeline import IwPipelineConfig
+from iwnerf_ns.plugin.step import FusedAdamConfig
+
+
+def _method(
+    name: str, description: str, architecture: Architecture, *, steps: int, rays: int, grid_rate: float, mlp_rate: float
+) -> MethodSpecification:
+    rates = {"grids": grid_rate, "mlp": mlp_rate, "camera_opt": 1e-5, "exposure": 1e-3}
+    config = IwTrainerConfig(
+        method_name=name,
+        max_num_iterations=steps,
+        steps_per_save=steps // 5,
+        steps_per_eval_all_images=steps,
+        mixed_precision=True,
+        pipeline=IwPipelineConfig(
+            datamanager=IwDataManagerConfig(dataparser=AutoDataParserConfig(), train_num_rays_per_batch=rays),
+            model=IwModelConfig(architecture=architecture),
+        ),
+        optimizers={group: {"optimizer": FusedAdamConfig(lr=rate), "scheduler": None} for group, rate in rates.items()},
+        logging=LoggingConfig(steps_per_log=50, profiler="none"),
+        viewer=ViewerConfig(websocket_host="127.0.0.1", quit_on_train_completion=True),
+    )
+    return MethodSpecification(config, description)
+
+
+_LITE_PROPOSAL = GridShape(levels=2, features=1, log2_size=19, min_resolution=32, max_resolution=128)
+
+IW_NERF = _method(
+    "iw-nerf",
+    "A fast hash-grid NeRF with a watermark in its weights and its colours.",
+    Architecture(grid=GridShape(levels=12, features=4)),
+    steps=15000,
+    rays=4096,
+    grid_rate=1e-2,
+    mlp_rate=2e-3,
+)
+IW_NERF_LITE = _method(
+    "iw-nerf-lite",
+    "iw-nerf sized for a CPU or a small GPU.",
+    Architecture(grid=GridShape(8, 4, 17, 16, 640), proposal=_LITE_PROPOSAL, proposal_samples=64, samples=16),
+    steps=3000,
+    rays=2048,
+    grid_rate=1.5e-2,
+    mlp_rate=2e-3,
+)
+IW_NERF_PAPER = _method(
+    "iw-nerf-paper",
+    "The paper's carrier: positional encoding and 22 x 256 neurons around a 12 x 128 watermark network.",
+    Architecture(encoding="frequency", width=256, depth=22, ray_depth=2, samples=48),
+    steps=20000,
+    rays=512,
+    grid_rate=2e-2,
+    mlp_rate=5e-4,
+)
+METHODS = {method.config.method_name: method for method in (IW_NERF, IW_NERF_LITE, IW_NERF_PAPER)}
+
+
+def preset(name: str) -> IwTrainerConfig:
+    """A copy of a preset's configuration to change freely."""
+    return copy.deepcopy(METHODS.get(name, IW_NERF).config)
+
+
+def write_model(saved: Checkpoint, folder: Path, tensor_names: dict[str, str] | None = None) -> Path:
+    """Write a folder that nerfstudio's tools open. Its config.yml is the preset's, so it names no local path."""
+    config = replace(preset(saved.header.method), experiment_name="scene", timestamp="copy")
+    config.pipeline.model.architecture = saved.header.architecture
+    config.pipeline.tensor_names = tensor_names
+    path = saved.save(folder)
+    (folder / "config.yml").write_text(yaml.dump(config), "utf-8")
+    return path

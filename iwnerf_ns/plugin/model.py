@@ -1,0 +1,151 @@
+"""The nerfstudio model. It holds no key: marks are kept in it from outside, by the trainer."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from nerfstudio.cameras.camera_optimizers import CameraOptimizerConfig
+from nerfstudio.cameras.rays import RayBundle
+from nerfstudio.model_components import renderers
+from nerfstudio.models.base_model import Model, ModelConfig
+from nerfstudio.utils import colormaps
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss, normalize
+
+from iwnerf_ns.field import volume
+from iwnerf_ns.field.architecture import Architecture
+from iwnerf_ns.field.hashgrid import Implementation
+from iwnerf_ns.field.scene import Rendering, Scene, Volume
+from iwnerf_ns.plugin.data.rays import Batch
+from iwnerf_ns.plugin.panel import OwnerPanel
+
+DIFFUSE_WEIGHT = 0.1
+HAZE_WEIGHT = 0.01
+NORMAL_STEP = 1 / 256
+"""As a share of the distance to the surface."""
+
+
+@dataclass
+class IwModelConfig(ModelConfig):
+    _target: type = field(default_factory=lambda: IwModel)
+    architecture: Architecture = field(default_factory=Architecture)
+    """The encoding, the carrier MLP and the sampling."""
+    implementation: Implementation = "fast"
+    """The hash grid's back end: fast (compiled), torch (the plain reference) or tcnn. All share their parameters."""
+    refine_poses: bool | None = None
+    """Learn a correction to each training pose. By default, for real captures."""
+    appearance: bool | None = None
+    """Learn each training photo's exposure and white balance. By default, for real captures."""
+    distortion_loss_mult: float = 0.002
+    """Weight of the loss that draws each ray's weight together."""
+    enable_collider: bool = False
+
+
+class IwModel(Model):
+    config: IwModelConfig
+
+    def populate_modules(self) -> None:
+        config, saved = self.config, self.kwargs.get("saved")
+        space = self.kwargs["metadata"]["space"]
+        options: dict[str, Any] = {"implementation": config.implementation}
+        self.scene = saved.scene("cpu", **options).train() if saved else Scene(config.architecture, space, **options)
+        real = space.kind != "bounded"
+        refine, expose = (real if chosen is None else chosen for chosen in (config.refine_poses, config.appearance))
+        self.camera_optimizer = CameraOptimizerConfig(mode="SO3xR3" if refine else "off").setup(
+            num_cameras=self.num_train_data, device=self.kwargs["device"]
+        )
+        # A gain and an offset per channel cannot absorb a spatial pattern, as an embedding might.
+        self.exposure = nn.Parameter(torch.zeros(self.num_train_data, 6)) if expose else None
+        self.panel = OwnerPanel()
+        self.lpips: tuple[nn.Module, ...] = ()
+        self.load_state_dict({name: torch.tensor(saved.tensors[name]) for name in self._per_photo(saved)}, strict=False)
+
+    def _per_photo(self, saved: Any) -> list[str]:
+        """The saved pose and exposure corrections that fit this dataset."""
+        shapes = {name: values.shape for name, values in saved.tensors.items()} if saved else {}
+        own = self.named_parameters()
+        return [name for name, values in own if not name.startswith("scene.") and shapes.get(name) == values.shape]
+
+    def get_param_groups(self) -> dict[str, list[nn.Parameter]]:
+        grids = [grid.table for grid in (self.scene.grid, self.scene.proposal) if grid]
+        groups = {"grids": grids, "mlp": list(self.scene.mlp.parameters())}
+        self.camera_optimizer.get_param_groups(groups)
+        return groups | ({} if self.exposure is None else {"exposure": [self.exposure]})
+
+    def forward(self, ray_bundle: RayBundle | Batch) -> dict[str, Any]:
+        """A training batch gives a rendering and its regularisers; a ray bundle gives nerfstudio's outputs."""
+        if isinstance(ray_bundle, Batch):
+            return self._train_outputs(ray_bundle)
+        outputs = self.get_outputs(ray_bundle)
+        return outputs | {"normals": (self._normals(ray_bundle, outputs["depth"]) + 1) / 2}
+
+    def _train_outputs(self, batch: Batch) -> dict[str, Any]:
+        origins, directions, camera = batch.origins, batch.directions, batch.camera[:, 0].long()
+        losses: dict[str, Tensor] = {}
+        if self.camera_optimizer.config.mode != "off":
+            every = torch.arange(self.num_train_data, device=camera.device)
+            correction = self.camera_optimizer(every).index_select(0, camera)
+            origins, directions = origins + correction[..., 3], (correction[..., :3] * directions[:, None]).sum(-1)
+            self.camera_optimizer.get_loss_dict(losses)
+        rendering, proposal, samples = self.scene(origins, directions)
+        if self.exposure is not None:
+            gain, offset = (self.exposure - self.exposure.mean(0)).index_select(0, camera).split(3, -1)
+            color, diffuse = (values * (1 + gain) + offset for values in (rendering.color, rendering.diffuse))
+            rendering = rendering._replace(color=color, diffuse=diffuse)
+        # Clears the last haze from the field and its proposal, so that rendering can skip empty rays.
+        excess = (proposal.weights.sum(-1, keepdim=True) - rendering.opacity.detach()).relu()
+        losses["haze_loss"] = HAZE_WEIGHT * (excess + 0.3 * rendering.opacity * (batch.alpha == 0)).mean()
+        diffuse = rendering._replace(color=rendering.diffuse).over(batch.background)
+        losses["diffuse_loss"] = DIFFUSE_WEIGHT * mse_loss(diffuse, batch.target)
+        losses["interlevel_loss"] = volume.proposal_loss(*proposal, *samples)
+        losses["distortion_loss"] = self.config.distortion_loss_mult * self.scene.maturity * volume.distortion_loss(*samples)
+        surface = (origins + directions * rendering.depth).detach()
+        return {"rgb": rendering.over(batch.background), "surface": surface, "losses": losses}
+
+    def get_outputs(self, ray_bundle: RayBundle) -> dict[str, Tensor]:
+        rays = ray_bundle.flatten().to(self.device)
+        crop = None if rays.nears is None or rays.fars is None else (rays.nears, rays.fars)
+        shown: Volume = self.panel.hidden_scene(self.device) or self.scene
+        rendering = shown.render(rays.origins, rays.directions, crop)
+        rendering = Rendering(*(part.view(*ray_bundle.shape, -1).to(ray_bundle.origins.device) for part in rendering))
+        override = renderers.BACKGROUND_COLOR_OVERRIDE
+        background = 1.0 if override is None else override.to(rendering.color.device)
+        return {"rgb": rendering.over(background), "accumulation": rendering.opacity, "depth": rendering.depth}
+
+    def get_outputs_for_camera_ray_bundle(self, camera_ray_bundle: RayBundle) -> dict[str, Tensor]:
+        return self.get_outputs(camera_ray_bundle)
+
+    @torch.no_grad()
+    def _normals(self, rays: RayBundle, depth: Tensor) -> Tensor:
+        """Down the density's slope, by central differences. `ns-export` asks for them."""
+        steps = torch.cat([torch.eye(3), -torch.eye(3)]).to(depth.device) * (depth * NORMAL_STEP)[..., None]
+        points = (rays.origins + rays.directions * depth)[..., None, :] + steps
+        density = self.scene.query(self.scene.warp(points).view(-1, 3))[0][:, 0].view(*rays.shape, 2, 3)
+        return normalize(density[..., 1, :] - density[..., 0, :], dim=-1)
+
+    def get_rgba_image(self, outputs: dict[str, Tensor], output_name: str = "rgb") -> Tensor:
+        opacity = outputs["accumulation"]
+        color = (outputs[output_name] - (1 - opacity)) / opacity.clamp(min=1e-4)
+        return torch.cat([color.clamp(0, 1), opacity], -1)
+
+    def get_loss_dict(self, outputs: dict, batch: dict, metrics_dict: dict | None = None) -> dict[str, Tensor]:
+        return {"rgb_loss": mse_loss(outputs["rgb"], batch["image"])}
+
+    def get_image_metrics_and_images(self, outputs: dict, batch: dict) -> tuple[dict[str, float], dict[str, Tensor]]:
+        from torchmetrics.functional.image import peak_signal_noise_ratio, structural_similarity_index_measure
+
+        photo, render = batch["image"].to(outputs["rgb"].device), outputs["rgb"].clamp(0, 1)
+        images = {
+            "img": torch.cat([photo, render], 1),
+            "accumulation": colormaps.apply_colormap(outputs["accumulation"]),
+            "depth": colormaps.apply_depth_colormap(outputs["depth"], accumulation=outputs["accumulation"]),
+        }
+        kept = batch["mask"].to(photo.device) if "mask" in batch else torch.ones_like(photo[..., :1], dtype=torch.bool)
+        pair = [values.permute(2, 0, 1)[None] for values in (torch.where(kept, render, photo), photo)]
+        unmasked = 10 * math.log10(max(float(kept.float().mean()), 1e-9))
+        metrics = {
+            "psnr": float(peak_signal_noise_ratio(pair[0], pair[1], data_range=1.0)) + unmasked,
+            "ssim": float(torch.as_tensor(structural_similarity_index_measure(pair[0], pair[1], data_range=1.0))),
+        }
+        return metrics | {"lpips": float(lpips(*pair)) for lpips in self.lpips}, images

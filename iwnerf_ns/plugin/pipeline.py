@@ -1,0 +1,135 @@
+"""The pipeline: builds the model from a checkpoint's own header when there is one, and takes snapshots of it."""
+
+import contextlib
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+import tyro
+from nerfstudio.pipelines.base_pipeline import Pipeline, VanillaPipeline, VanillaPipelineConfig
+from nerfstudio.utils.rich_utils import CONSOLE
+from torch.nn.parallel import DistributedDataParallel
+
+from iwnerf_ns.errors import InputError, exit_on_bad_input, reading
+from iwnerf_ns.field.checkpoint import Checkpoint, Header
+from iwnerf_ns.plugin.data.manager import IwDataManager
+from iwnerf_ns.plugin.data.stored import StoredDataParserConfig, store_cameras
+from iwnerf_ns.plugin.model import IwModel
+
+KEY_VARIABLE = "IWNERF_KEY"
+
+
+@dataclass
+class IwPipelineConfig(VanillaPipelineConfig):
+    _target: type = field(default_factory=lambda: IwPipeline)
+    checkpoint: tyro.conf.Suppress[Path | None] = None
+    """The saved model to start from."""
+    owner_key: tyro.conf.Suppress[Path | None] = None
+    """Where a reopened run's key was written."""
+    tensor_names: tyro.conf.Suppress[dict[str, str] | None] = None
+    """For a checkpoint whose tensors were renamed, the usual name of each."""
+
+
+class IwPipeline(VanillaPipeline):
+    config: IwPipelineConfig
+    datamanager: IwDataManager
+    model: IwModel
+
+    def __init__(
+        self,
+        config: IwPipelineConfig,
+        device: str,
+        test_mode: Literal["test", "val", "inference"] = "val",
+        world_size: int = 1,
+        local_rank: int = 0,
+        grad_scaler: Any = None,
+    ) -> None:
+        # VanillaPipeline's constructor cannot pass a checkpoint to the model, nor wrap a CPU model in DDP.
+        Pipeline.__init__(self)
+        self.config, self.test_mode, self.world_size = config, test_mode, world_size
+        with exit_on_bad_input():
+            saved = self._read_checkpoint()
+            data = config.datamanager.data or config.datamanager.dataparser.data
+            if saved and config.checkpoint and (data == Path() or not data.exists()):
+                downscale = getattr(config.datamanager.dataparser, "downscale_factor", None) if data == Path() else None
+                config.datamanager.dataparser = StoredDataParserConfig(data=config.checkpoint, downscale_factor=downscale)
+                config.datamanager.data = None
+            with reading(data, "dataset"):
+                self.datamanager = config.datamanager.setup(
+                    device=device, test_mode=test_mode, world_size=world_size, local_rank=local_rank
+                )
+            dataset = self.datamanager.train_dataset
+            self._model = config.model.setup(
+                scene_box=dataset.scene_box,
+                num_train_data=len(dataset),
+                metadata=dataset.metadata,
+                device=device,
+                saved=saved,
+            ).to(device)
+        if world_size > 1:
+            self.model.device_indicator_param.requires_grad_(False)
+            self._model = DistributedDataParallel(self._model, broadcast_buffers=False)
+        if saved and test_mode != "val":
+            self.model.panel.on_install = lambda: self._show_owner(saved)
+
+    def _read_checkpoint(self) -> Checkpoint | None:
+        if self.config.checkpoint is None:
+            return None
+        saved, names = Checkpoint.read(self.config.checkpoint), self.config.tensor_names or {}
+        return replace(saved, tensors={names.get(name, name): values for name, values in saved.tensors.items()})
+
+    def _show_owner(self, saved: Checkpoint) -> None:
+        from iwnerf_ns.check.model import check_weights
+        from iwnerf_ns.marks.keyring import load_keys
+
+        named = os.environ.get(KEY_VARIABLE)
+        source = Path(named) if named else self.config.owner_key
+        with exit_on_bad_input() if named else contextlib.suppress(InputError):
+            findings = check_weights(saved, load_keys(source if named or (source and source.exists()) else None))
+            if named or findings.report.proven:
+                self.model.panel.show(findings)
+
+    def load_pipeline(self, loaded_state: dict[str, Any], step: int) -> None:
+        """A configured checkpoint is already loaded. Anything else must match, where nerfstudio would let it pass."""
+        if self.config.checkpoint is None:
+            self.load_state_dict({name.removeprefix("module."): v for name, v in loaded_state.items()}, strict=True)
+
+    def snapshot(self, step: int, method: str) -> Checkpoint:
+        manager, scene = self.datamanager, self.model.scene
+        outputs = manager.train_dataparser_outputs
+        header = Header(
+            method,
+            scene.architecture,
+            scene.warp.space,
+            store_cameras(manager.train_dataset.cameras),
+            store_cameras(manager.eval_dataset.cameras),
+            tuple(outputs.dataparser_transform[:3].flatten().tolist()),
+            float(outputs.dataparser_scale),
+            tuple(outputs.scene_box.aabb.float().flatten().tolist()),
+        )
+        tensors = {name: values.detach().cpu().numpy() for name, values in self.model.state_dict().items()}
+        return Checkpoint(step, tensors, header)
+
+    def get_average_eval_image_metrics(
+        self, step: int | None = None, output_path: Path | None = None, get_std: bool = False
+    ) -> dict[str, float]:
+        with exit_on_bad_input():
+            if not self.datamanager.eval_dataset.photos:
+                raise InputError("this model's photos are not here, so there is nothing to score its renders against")
+        if self.test_mode == "test" and not self.model.lpips:
+            self.model.lpips = _lpips(self.device)
+        # One image has no deviation, and NaN is not JSON.
+        return super().get_average_eval_image_metrics(step, output_path, get_std and len(self.datamanager.eval_dataset) > 1)
+
+
+def _lpips(device: torch.device) -> tuple[torch.nn.Module, ...]:
+    """Only `ns-eval` gets here, so nothing is downloaded during training."""
+    from torchmetrics.image.lpip import LearnedPerceptualImagePatchSimilarity
+
+    try:
+        return (LearnedPerceptualImagePatchSimilarity(normalize=True).to(device),)
+    except OSError as error:
+        CONSOLE.print(f"LPIPS is left out, because its AlexNet could not be downloaded: {error}", markup=False)
+        return ()

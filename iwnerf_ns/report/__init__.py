@@ -1,0 +1,1 @@
+"""What a check found, as JSON, words, HTML and plots."""
