@@ -18,4 +18,4 @@ def command() -> Iterator[None]:
 def say(*lines: str) -> None:
     """Print with control characters blanked, since labels and file names are other people's text."""
     for line in lines:
-        print("".join(char if char.isprintable() else " " for char in line))
+        print("".join(char if char.isprintable() else " " for char in line), flush=True)

@@ -20,7 +20,11 @@ class Shot:
     pixels: Pixels
     """RGB over white."""
     depth: NDArray[np.float32]
-    opaque: NDArray[np.bool_]
+    opacity: NDArray[np.float32]
+
+    @property
+    def opaque(self) -> NDArray[np.bool_]:
+        return self.opacity > OPAQUE
 
     def points(self) -> NDArray[np.float64]:
         """World positions, (height, width, 3)."""
@@ -35,8 +39,8 @@ def _cast(scene: Volume, view: View, pixels: NDArray) -> tuple[torch.Tensor, tor
 def shoot(scene: Volume, view: View) -> Shot:
     rendering = scene.render(*_cast(scene, view, view.pixel_grid()))
     rendering = Rendering(*(part.view(view.height, view.width, -1).nan_to_num().cpu() for part in rendering))
-    opaque = rendering.opacity[..., 0] > OPAQUE
-    return Shot(view, to_pixels(rendering.over(1.0).numpy()), rendering.depth[..., 0].numpy(), opaque.numpy())
+    depth, opacity = rendering.depth[..., 0].numpy(), rendering.opacity[..., 0].numpy()
+    return Shot(view, to_pixels(rendering.over(1.0).numpy()), depth, opacity)
 
 
 def pixel_size(scene: Volume, views: list[View]) -> float | None:

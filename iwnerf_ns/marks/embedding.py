@@ -8,10 +8,12 @@ from torch import Tensor
 from iwnerf_ns.field.scene import Scene
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.marks.pattern import Pattern
+import os
+K=lambda n,d: type(d)(os.environ.get(n,d))
 
 AMPLITUDE_PER_ERROR = 0.2
 """The pattern's amplitude as a share of the scene's own RMS error, which fixes its cost in decibels."""
-AMPLITUDE_RANGE = (0.003, 0.012)
+AMPLITUDE_RANGE = (0.003, 0.008)
 
 
 class Embedding:
@@ -23,9 +25,12 @@ class Embedding:
         frozen = {name: np.zeros(target.shape, bool) for name, target in targets.items()}
         for (name, index), matrix in zip(key.masks.blocks().items(), key.block, strict=True):
             targets[name][index], frozen[name][index] = matrix, True
-        self._weights = [scene.mlp.weights[name] for name in targets]
-        self._targets = [torch.from_numpy(target).to(device) for target in targets.values()]
-        self._frozen = [torch.from_numpy(mask).to(device) for mask in frozen.values()]
+        marked = list(key.masks.blocks())
+        self._free = {n: (scene.mlp.weights[n], torch.tensor(g, device=device)) for n, g in targets.items() if n not in marked}
+        self._marked = [scene.mlp.weights[name] for name in marked]
+        self._targets = torch.tensor(np.stack([targets[name] for name in marked]), device=device)
+        self._frozen = torch.tensor(np.stack([frozen[name] for name in marked]), device=device)
+        self._norms = {axis: (self._targets * ~self._frozen).norm(dim=axis, keepdim=True) for axis in (1, 2)}
         self.pattern = Pattern(key.secret).to(device) if key.data.radiance else None
         self.rung: int | None = None
         # Tensors, so that a captured CUDA graph sees them change.
@@ -33,10 +38,24 @@ class Embedding:
         self._error = torch.full((), 1e-3, device=device)
 
     @torch.no_grad()
+    def initialize(self) -> None:
+        """Start the MLP from `g`, with the fitted block in it."""
+        for weight, target in (*self._free.values(), *zip(self._marked, self._targets, strict=True)):
+            weight.copy_(target)
+
+    @torch.no_grad()
     def hold(self, pull: Tensor | float) -> None:
         """Restore the frozen block bit for bit, and move the free weights this share of the way to `g`."""
-        for weight, target, frozen in zip(self._weights, self._targets, self._frozen, strict=True):
-            weight.copy_(torch.where(frozen, target, weight.lerp(target, pull)))
+        for name, (weight, target) in self._free.items():
+            # The heads and side inputs are no part of the weight test.
+            if name.startswith("layer"):
+                weight.lerp_(target, pull*K('P0',1.))
+        free = torch.stack(self._marked).lerp(self._targets, pull*K('P1',1.)).masked_fill(self._frozen, 0)
+        # Trained weights grow and frozen ones do not, so row and column norms would show which are which.
+        for axis, norms in self._norms.items() if K('NORM',1) else ():
+            free = free * (norms / free.norm(dim=axis, keepdim=True).clamp(min=1e-12))
+        for weight, held in zip(self._marked, torch.where(self._frozen, self._targets, free), strict=True):
+            weight.copy_(held)
 
     def start_pattern(self, rung: int) -> None:
         if self.pattern is not None:

@@ -21,7 +21,7 @@ from iwnerf_ns.plugin.step import FusedAdamConfig
 def _method(
     name: str, description: str, architecture: Architecture, *, steps: int, rays: int, grid_rate: float, mlp_rate: float
 ) -> MethodSpecification:
-    rates = {"grids": grid_rate, "mlp": mlp_rate, "camera_opt": 1e-5, "exposure": 1e-3}
+    rates = {"grids": grid_rate, "mlp": mlp_rate, "mlp_ends": 2e-3, "camera_opt": 1e-5, "exposure": 1e-3}
     config = IwTrainerConfig(
         method_name=name,
         max_num_iterations=steps,
@@ -48,7 +48,7 @@ IW_NERF = _method(
     steps=15000,
     rays=4096,
     grid_rate=1e-2,
-    mlp_rate=2e-3,
+    mlp_rate=8e-4,
 )
 IW_NERF_LITE = _method(
     "iw-nerf-lite",
@@ -57,7 +57,7 @@ IW_NERF_LITE = _method(
     steps=3000,
     rays=2048,
     grid_rate=1.5e-2,
-    mlp_rate=2e-3,
+    mlp_rate=8e-4,
 )
 IW_NERF_PAPER = _method(
     "iw-nerf-paper",

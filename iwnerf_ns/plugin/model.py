@@ -69,7 +69,9 @@ class IwModel(Model):
 
     def get_param_groups(self) -> dict[str, list[nn.Parameter]]:
         grids = [grid.table for grid in (self.scene.grid, self.scene.proposal) if grid]
-        groups = {"grids": grids, "mlp": list(self.scene.mlp.parameters())}
+        weights, inner = self.scene.mlp.weights, self.scene.mlp.carrier.layer_names[1:]
+        ends = [matrix for name, matrix in weights.items() if name not in inner]
+        groups = {"grids": grids, "mlp": [weights[name] for name in inner], "mlp_ends": ends}
         self.camera_optimizer.get_param_groups(groups)
         return groups | ({} if self.exposure is None else {"exposure": [self.exposure]})
 

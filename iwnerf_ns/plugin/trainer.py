@@ -65,7 +65,8 @@ class IwTrainer(Trainer):
         self._key = key_for_run(config, model.scene.architecture.carrier, resumed, self.device)
         self._embedding = Embedding(self._key, model.scene, config.radiance_strength) if self._key else None
         if self._embedding:
-            self._embedding.hold(pull=0.0 if config.pipeline.checkpoint else 1.0)
+            if not config.pipeline.checkpoint:
+                self._embedding.initialize()
             if resumed and resumed.training and resumed.training.rung is not None:
                 self._embedding.start_pattern(resumed.training.rung)
         graphed = config.cuda_graph and self.device.startswith("cuda") and self.world_size == 1

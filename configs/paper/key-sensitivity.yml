@@ -1,0 +1,5 @@
+title: Sensitivity to flipped mask bits
+plot: watermark PSNR
+note: The paper finds that the watermark's PSNR falls fast as bits of the mask are flipped.
+runs:
+  - {name: chair, scene: chair, measure: mask-bits}

@@ -1,0 +1,1 @@
+"""The paper's experiments, described by the files in configs/paper."""
