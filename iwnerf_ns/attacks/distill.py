@@ -51,7 +51,9 @@ class Distill(Filters, OnRenders):
             for split, frames in splits.items():
                 write_listing(folder / f"transforms_{split}.json", frames)
             return
-        settings: dict[str, object] = {f"{split}_filenames": [f["file_path"] for f in frames] for split, frames in splits.items()}
+        settings: dict[str, object] = {
+            f"{split}_filenames": [f["file_path"] for f in frames] for split, frames in splits.items()
+        }
         if header.space.kind == "forward":
             settings["near"] = header.space.near * similarity[1] / 0.8
         write_listing(folder / "transforms.json", splits["train"] + splits["test"], **settings)
@@ -71,7 +73,9 @@ class Distill(Filters, OnRenders):
 
         self.write_dataset(model, folder / "dataset")
         small = not torch.cuda.is_available()
-        pipeline = train_nerfacto(folder / "dataset", folder / "runs", self.steps, small=small, refine_poses=False).pipeline
+        pipeline = train_nerfacto(
+            folder / "dataset", folder / "runs", self.steps, small=small, refine_poses=False
+        ).pipeline
         manager = pipeline.eval().datamanager
 
         def render(cameras: Cameras, index: int) -> Pixels:
@@ -80,7 +84,9 @@ class Distill(Filters, OnRenders):
 
         cameras = manager.train_dataset.cameras
         stored = enumerate(store_cameras(cameras)[:LEAKED_VIEWS])
-        frames = write_frames(folder / "renders", "images", ((c, Image.fromarray(render(cameras, i))) for i, c in stored))
+        frames = write_frames(
+            folder / "renders", "images", ((c, Image.fromarray(render(cameras, i))) for i, c in stored)
+        )
         write_listing(folder / "renders" / "transforms.json", frames)
         return Leak(folder / "renders", lambda index: render(manager.eval_dataset.cameras, index))
 

@@ -35,7 +35,9 @@ class _Footage(Filters):
         view = view.resized(*pixels.shape[1::-1])
         width, height = round(view.width * self.crop), round(view.height * self.crop)
         left, top = (view.width - width) // 3, (view.height - height) * 2 // 3
-        return view.cropped(left, top, width, height), self.filtered(pixels[top : top + height, left : left + width], generator)
+        return view.cropped(left, top, width, height), self.filtered(
+            pixels[top : top + height, left : left + width], generator
+        )
 
     def damaged(self, pixels: Pixels) -> Pixels:
         """A test render through the same processing, uncropped and back at its own size, for scoring."""
@@ -64,7 +66,9 @@ class Images(_Footage):
         def blend(renders: list[Pixels]) -> Pixels:
             return to_pixels(np.mean(renders, 0) / 255)
 
-        renders = [(view, blend([source.shot(view).pixels for source in sources])) for view in unseen_views(model, self.views)]
+        renders = [
+            (view, blend([source.shot(view).pixels for source in sources])) for view in unseen_views(model, self.views)
+        ]
         pictures = [self.processed(view, pixels, generator) for view, pixels in renders]
         frames = write_frames(folder, "images", [(StoredCamera(v), Image.fromarray(pixels)) for v, pixels in pictures])
         if self.posed:
@@ -96,7 +100,9 @@ class Screenshot(_Footage):
     def apply(self, model: Model, folder: Path) -> Leak:
         cameras = model.saved.header.test
         view = cameras[self.view % len(cameras)].view
-        Image.fromarray(self.processed(view, model.shot(view).pixels, self.generator())[1]).save(folder / "screenshot.png")
+        Image.fromarray(self.processed(view, model.shot(view).pixels, self.generator())[1]).save(
+            folder / "screenshot.png"
+        )
         return Leak(folder / "screenshot.png", lambda index: self.damaged(model.test_render(index)))
 
 

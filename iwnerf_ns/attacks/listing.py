@@ -12,7 +12,6 @@ from PIL import Image
 from iwnerf_ns.field.checkpoint import StoredCamera
 
 
-
 def write_frames(folder: Path, name: str, posed: Iterable[tuple[StoredCamera, Image.Image]]) -> list[dict[str, Any]]:
     """Save the pictures in `folder/name`, and return their entries for a transforms.json."""
     (folder / name).mkdir(parents=True, exist_ok=True)
@@ -24,7 +23,10 @@ def write_frames(folder: Path, name: str, posed: Iterable[tuple[StoredCamera, Im
         pose = np.vstack([view.matrix, [0, 0, 0, 1]]).tolist()
         # One listing has one camera model, so only a perspective lens can be kept beside pinhole renders.
         kept = camera.distortion and camera.model == CameraType.PERSPECTIVE.value
-        frames.append({"file_path": path, "transform_matrix": pose, **lens} | ({"distortion_params": camera.distortion} if kept else {}))
+        frames.append(
+            {"file_path": path, "transform_matrix": pose, **lens}
+            | ({"distortion_params": camera.distortion} if kept else {})
+        )
     return frames
 
 

@@ -31,13 +31,17 @@ SMALL_SETTINGS = {
     "num_proposal_iterations": 1,
     "num_proposal_samples_per_ray": (48,),
     "num_nerf_samples_per_ray": 16,
-    "proposal_net_args_list": [{"hidden_dim": 16, "log2_hashmap_size": 15, "num_levels": 3, "max_res": 96, "use_linear": False}],
+    "proposal_net_args_list": [
+        {"hidden_dim": 16, "log2_hashmap_size": 15, "num_levels": 3, "max_res": 96, "use_linear": False}
+    ],
     "proposal_weights_anneal_max_num_iters": 200,
 }
 """Stock nerfacto takes seconds a step on a CPU; these are its own options, turned down."""
 
 
-def train_nerfacto(data: Path, output_dir: Path, steps: int, *, small: bool = False, refine_poses: bool = True) -> Trainer:
+def train_nerfacto(
+    data: Path, output_dir: Path, steps: int, *, small: bool = False, refine_poses: bool = True
+) -> Trainer:
     from nerfstudio.configs.method_configs import method_configs
 
     config = replace(copy.deepcopy(method_configs["nerfacto"]), output_dir=output_dir, max_num_iterations=steps)

@@ -37,7 +37,9 @@ def trained(config: IwTrainerConfig) -> Checkpoint:
 
 def train_further(model: Model, config: IwTrainerConfig, cameras: list[StoredCamera], photos: list[PhotoFile]) -> Model:
     """Continue from the model's weights on these pictures, in its own frame."""
-    start = replace(model.saved, stored_header=replace(model.saved.header, train=cameras), training=Training(train=photos))
+    start = replace(
+        model.saved, stored_header=replace(model.saved.header, train=cameras), training=Training(train=photos)
+    )
     config.pipeline.checkpoint = start.save(config.output_dir / "start")
     return model.with_tensors({name: v for name, v in trained(config).tensors.items() if name.startswith("scene.")})
 
@@ -52,9 +54,9 @@ def as_photo(model: Model, shot: Shot, pixels: Pixels) -> Image.Image:
 
 @dataclass(frozen=True, kw_only=True)
 class OnRenders(Attack):
-    steps: Count = 1500
+    steps: Count = 1000
     """Training steps."""
-    views: Count = 60
+    views: Count = 40
     """Renders to train on."""
 
     def shots(self, model: Model) -> list[Shot]:

@@ -88,7 +88,9 @@ def examine_pictures(pictures: list[Picture], inquiry: Inquiry) -> None:
         rungs = sorted({record.statement.rung for _, record in licensees if record.statement.rung is not None})
         traced = _test_on_record(*licensees[0], pictures, rungs, inquiry)
         if traced and len(licensees) > 1:
-            ranked = sorted((traced.result(*pair, "record").log10_p, index) for index, pair in enumerate(licensees[1:], 1))
+            ranked = sorted(
+                (traced.result(*pair, "record").log10_p, index) for index, pair in enumerate(licensees[1:], 1)
+            )
             for _, index in [entry for place, entry in enumerate(ranked[:4]) if entry[0] < -3 or place == 0]:
                 _test_on_record(*licensees[index], pictures, rungs, inquiry)
     if scenes and not inquiry.radiance:
@@ -98,7 +100,9 @@ def examine_pictures(pictures: list[Picture], inquiry: Inquiry) -> None:
         )
 
 
-def _test_on_record(key: Key, record: Record, pictures: list[Picture], rungs: list[int], inquiry: Inquiry) -> Traced | None:
+def _test_on_record(
+    key: Key, record: Record, pictures: list[Picture], rungs: list[int], inquiry: Inquiry
+) -> Traced | None:
     locator = Locator(record)
     located = locator.locate_all(pictures)
     if not located:

@@ -75,7 +75,13 @@ class Query:
         for length in lengths if len(places) >= MIN_INLIERS else ():
             matrix = np.array([[length, 0, self.width / 2], [0, length, self.height / 2], [0, 0, 1]])
             solved, turn, shift, inliers = cv2.solvePnPRansac(
-                points, places, matrix, None, iterationsCount=500, reprojectionError=4 * self._scale, flags=cv2.SOLVEPNP_AP3P
+                points,
+                places,
+                matrix,
+                None,
+                iterationsCount=500,
+                reprojectionError=4 * self._scale,
+                flags=cv2.SOLVEPNP_AP3P,
             )
             needed = len(best[1]) + 1 if best else MIN_INLIERS
             if solved and inliers is not None and len(inliers) >= needed and np.isfinite([turn, shift]).all():

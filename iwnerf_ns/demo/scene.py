@@ -61,6 +61,10 @@ def write_scene(folder: Path, size: int = 160, photos: int = 40) -> Path:
         frames = []
         for index, view in enumerate(views):
             Image.fromarray(trace(view)).save(folder / split / f"{index}.png", compress_level=1)
-            frames.append({"file_path": f"./{split}/{index}", "transform_matrix": [*view.matrix.tolist(), [0, 0, 0, 1]]})
-        (folder / f"transforms_{split}.json").write_text(json.dumps({"camera_angle_x": FIELD_OF_VIEW, "frames": frames}))
+            frames.append(
+                {"file_path": f"./{split}/{index}", "transform_matrix": [*view.matrix.tolist(), [0, 0, 0, 1]]}
+            )
+        (folder / f"transforms_{split}.json").write_text(
+            json.dumps({"camera_angle_x": FIELD_OF_VIEW, "frames": frames})
+        )
     return folder

@@ -109,5 +109,7 @@ def correlate(traces: dict[int, Trace], secret: Secret) -> RadianceEvidence:
         # The subset with the largest sum / sqrt(size) is always the k largest, for some k.
         best = (np.sort(parts, None)[::-1].cumsum() / np.sqrt(np.arange(1, parts.size + 1))).max()
         searched = math.log10(len(traces) * (2**parts.size - 1))
-        results.append((best, RadianceEvidence(float(parts.sum() / parts.size**0.5), log10_p(best, searched), parts, rung)))
+        results.append(
+            (best, RadianceEvidence(float(parts.sum() / parts.size**0.5), log10_p(best, searched), parts, rung))
+        )
     return max(results, key=lambda result: result[0])[1]

@@ -59,7 +59,9 @@ def _match_first_layer(suspect: NDArray, wanted: NDArray, group: int, rounds: in
 def _first_layer(mlp: SuspectMLP, first: NDArray, rounds: int) -> tuple[float, Order, NDArray, str] | None:
     group = mlp.carrier.input_group
     wanted = whiten_inputs(first, group)
-    matches = [(*_match_first_layer(mlp.layer((name,)).normal, wanted, group, rounds), name) for name in mlp.candidates(())]
+    matches = [
+        (*_match_first_layer(mlp.layer((name,)).normal, wanted, group, rounds), name) for name in mlp.candidates(())
+    ]
     return max(matches, key=lambda match: match[0], default=None)
 
 

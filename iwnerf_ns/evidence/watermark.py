@@ -39,7 +39,9 @@ def extract(mlp: SuspectMLP, key: Key, alignment: Alignment) -> Extracted:
 def read_block(key: Key, block: NDArray) -> Extracted:
     function = key.function(np.stack(list(map(_unscaled, block, key.initial_block()))))
     pixels, original = key.medium.render(function), key.data.watermark.pixels
-    return Extracted(function, pixels, block.tobytes() == key.data.block, psnr(pixels, original), ssim(pixels, original))
+    return Extracted(
+        function, pixels, block.tobytes() == key.data.block, psnr(pixels, original), ssim(pixels, original)
+    )
 
 
 def psnr(pixels: Pixels, original: Pixels) -> float:

@@ -90,7 +90,11 @@ def attacks(subject: Subject) -> Rows:
     if subject.maybe_key is None:
         with tempfile.TemporaryDirectory() as scratch:
             results = {chain.name: chain.run(subject.model, Path(scratch)) for chain in plan.chains}
-        return [{"step": name, **_scores(model, subject.views)} for name, model in results.items() if isinstance(model, Model)]
+        return [
+            {"step": name, **_scores(model, subject.views)}
+            for name, model in results.items()
+            if isinstance(model, Model)
+        ]
     return [
         {
             "step": row.attack,

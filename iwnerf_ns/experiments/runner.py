@@ -121,7 +121,9 @@ class Lab:
                 published = run.published.get(row["step"], {}) if "step" in row else run.published
                 rows.append({"run": run.name, **row, **{f"published {name}": v for name, v in published.items()}})
         title = experiment.title + " (reduced size)" * self.reduced
-        text = "\n\n".join(filter(None, [f"# {title}", REDUCED_NOTE * self.reduced, markdown_table(rows), experiment.note]))
+        text = "\n\n".join(
+            filter(None, [f"# {title}", REDUCED_NOTE * self.reduced, markdown_table(rows), experiment.note])
+        )
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "table.md").write_text(text + "\n", "utf-8")
         (folder / "results.json").write_text(json.dumps({"reduced": self.reduced, "rows": rows}, indent=1))
@@ -139,7 +141,9 @@ def _plot(rows: Rows, column: str, title: str) -> Figure:
     figure.suptitle(title)
     labels = [" ".join(filter(None, [row["run"], row.get("step")])) for row in rows]
     for name, label, offset in ((column, "measured", -0.2), (f"published {column}", "published", 0.2)):
-        axes.barh([place + offset for place in range(len(rows))], [row.get(name) or 0 for row in rows], 0.4, label=label)
+        axes.barh(
+            [place + offset for place in range(len(rows))], [row.get(name) or 0 for row in rows], 0.4, label=label
+        )
     axes.set_yticks(range(len(rows)), labels, fontsize=8, parse_math=False)
     axes.invert_yaxis()
     axes.legend()

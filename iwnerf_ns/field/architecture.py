@@ -95,7 +95,7 @@ class Architecture:
     """The hash grid, when `encoding` is hash."""
     octaves: Annotated[int, Meta(ge=1, le=16)] = 10
     """Octaves of the positional encoding, when `encoding` is frequency."""
-    width: Annotated[int, Meta(ge=4, le=MAX_WIDTH)] = 128
+    width: Annotated[int, Meta(ge=4, le=MAX_WIDTH)] = 160
     """Neurons in each hidden layer of the carrier MLP."""
     depth: Annotated[int, Meta(ge=2, le=MAX_DEPTH)] = 5
     """Hidden layers of the carrier MLP."""

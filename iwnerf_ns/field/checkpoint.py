@@ -93,7 +93,9 @@ class Checkpoint:
         return self.stored_header
 
     def foreign(self) -> InputError:
-        return InputError(f"{self.source} is not an iw-nerf checkpoint; ns-iw-extract can check images rendered from it")
+        return InputError(
+            f"{self.source} is not an iw-nerf checkpoint; ns-iw-extract can check images rendered from it"
+        )
 
     @property
     def mlp(self) -> Tensors:
@@ -145,7 +147,7 @@ class Checkpoint:
         return previous.replace(path)
 
     def scene(self, device: Any = None, **options: Any) -> "Scene":
-        """The field, by default on the best device, ready to render. Layers may be wider or narrower than the header says."""
+        """The field, by default on the best device. Its layers may differ in width from the header's."""
         import torch
 
         from iwnerf_ns.field.scene import Scene

@@ -105,7 +105,7 @@ def _scatter(points: NDArray, grad: NDArray, scales: NDArray, layout: NDArray, t
 
 @functools.cache
 def _keep_freed_memory() -> None:
-    """By default glibc hands each step's large tensors back to the kernel, and a fifth of the time goes on page faults."""
+    """Otherwise glibc returns each step's large tensors to the kernel, and a fifth of the time is page faults."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 2**29)

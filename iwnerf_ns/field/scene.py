@@ -45,7 +45,7 @@ class Volume(nn.Module):
     """The sampling and compositing that every scene shares."""
 
     maturity: Tensor
-    """Rises from 0 to 1 early in training. Until then samples stay spread, or the first surfaces to form would stick."""
+    """Rises to 1 early in training. Until then samples stay spread, or the first surfaces to form would stick."""
 
     def __init__(self, space: Space, proposal_samples: int, samples: int) -> None:
         super().__init__()

@@ -8,8 +8,6 @@ from torch import Tensor
 from iwnerf_ns.field.scene import Scene
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.marks.pattern import Pattern
-import os
-K=lambda n,d: type(d)(os.environ.get(n,d))
 
 AMPLITUDE_PER_ERROR = 0.2
 """The pattern's amplitude as a share of the scene's own RMS error, which fixes its cost in decibels."""
@@ -26,7 +24,9 @@ class Embedding:
         for (name, index), matrix in zip(key.masks.blocks().items(), key.block, strict=True):
             targets[name][index], frozen[name][index] = matrix, True
         marked = list(key.masks.blocks())
-        self._free = {n: (scene.mlp.weights[n], torch.tensor(g, device=device)) for n, g in targets.items() if n not in marked}
+        self._free = {
+            n: (scene.mlp.weights[n], torch.tensor(g, device=device)) for n, g in targets.items() if n not in marked
+        }
         self._marked = [scene.mlp.weights[name] for name in marked]
         self._targets = torch.tensor(np.stack([targets[name] for name in marked]), device=device)
         self._frozen = torch.tensor(np.stack([frozen[name] for name in marked]), device=device)
@@ -49,10 +49,10 @@ class Embedding:
         for name, (weight, target) in self._free.items():
             # The heads and side inputs are no part of the weight test.
             if name.startswith("layer"):
-                weight.lerp_(target, pull*K('P0',1.))
-        free = torch.stack(self._marked).lerp(self._targets, pull*K('P1',1.)).masked_fill(self._frozen, 0)
+                weight.lerp_(target, pull)
+        free = torch.stack(self._marked).lerp(self._targets, pull).masked_fill(self._frozen, 0)
         # Trained weights grow and frozen ones do not, so row and column norms would show which are which.
-        for axis, norms in self._norms.items() if K('NORM',1) else ():
+        for axis, norms in self._norms.items():
             free = free * (norms / free.norm(dim=axis, keepdim=True).clamp(min=1e-12))
         for weight, held in zip(self._marked, torch.where(self._frozen, self._targets, free), strict=True):
             weight.copy_(held)

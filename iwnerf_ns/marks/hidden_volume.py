@@ -1,6 +1,7 @@
 """Rendering and fitting the watermark network as a radiance field."""
 
 import itertools
+import os
 from collections.abc import Callable
 
 import numpy as np
@@ -14,11 +15,11 @@ from iwnerf_ns.field.architecture import Space
 from iwnerf_ns.field.camera import View
 from iwnerf_ns.field.scene import Volume
 from iwnerf_ns.marks.media import Function, Objective
-import os
-K=lambda n,d: type(d)(os.environ.get(n,d))
+
+K = lambda n, d: type(d)(os.environ.get(n, d))
 
 CELLS = 64
-UNITS = K('HU',150.0)
+UNITS = 150.0
 """The unit cube's width in the network's coordinates."""
 BAKE_EVERY = 100
 
@@ -29,7 +30,7 @@ class HiddenVolume(Volume):
     baked: Tensor
 
     def __init__(self, space: Space) -> None:
-        super().__init__(space, proposal_samples=96, samples=K('HS',16))
+        super().__init__(space, proposal_samples=96, samples=16)
         self.register_buffer("baked", torch.zeros(CELLS, CELLS, CELLS))
         self.function: Function = lambda points: points
 
@@ -46,14 +47,14 @@ class HiddenVolume(Volume):
         axis = (torch.arange(CELLS, device=self.baked.device) + 0.5) / CELLS
         density = torch.cat([self.query(part)[0][:, 0] for part in torch.cartesian_prod(axis, axis, axis).split(4096)])
         # Widened, so that thin parts between the cells' centres are found; capped, so that rays reach them.
-        self.baked = max_pool3d(density.view(1, CELLS, CELLS, CELLS), 3, 1, 1)[0].clamp(max=K('HC',4.0))
+        self.baked = max_pool3d(density.view(1, CELLS, CELLS, CELLS), 3, 1, 1)[0].clamp(max=4.0)
 
     def propose(self, points: Tensor) -> Tensor:
         return self.baked[(points * CELLS).long().clamp(0, CELLS - 1).unbind(-1)]
 
     def query(self, points: Tensor) -> tuple[Tensor, None]:
         outputs = self.function(points * UNITS).view(-1, 4) - 0.5
-        return torch.cat([outputs[:, :1] * K('HG',4.0), outputs[:, 1:] * 4], -1), None
+        return torch.cat([outputs[:, :1] * 4.0, outputs[:, 1:] * 4], -1), None
 
 
 def scene_objective(space: Space, photos: list[tuple[View, Pixels]], device: str) -> Objective:

@@ -29,14 +29,16 @@ class Layout:
         deep = carrier.depth > 8
         kind = expansion or ("mixed" if deep else "vertical")
         fewer_layers = carrier.depth * 6 // 11 if deep else carrier.depth - 1
-        fewer_neurons = carrier.width // 2 if deep else carrier.width * 3 // 4
+        fewer_neurons = carrier.width // 2 if deep else carrier.width * 3 // 5
         layout = cls(
             depth if depth is not None else carrier.depth if kind == "vertical" else fewer_layers,
             width if width is not None else carrier.width if kind == "horizontal" else fewer_neurons,
         )
         sizes = f"a {layout.depth} x {layout.width} watermark network in a {carrier.depth} x {carrier.width} carrier"
         if not layout.fits(carrier):
-            raise InputError(f"{sizes} does not fit: it needs at least 3 x {MIN_WIDTH}, and less than the whole carrier")
+            raise InputError(
+                f"{sizes} does not fit: it needs at least 3 x {MIN_WIDTH}, and less than the whole carrier"
+            )
         if expansion and layout.expansion(carrier) != expansion:
             raise InputError(f"{sizes} is a {layout.expansion(carrier)} expansion, not a {expansion} one")
         return layout

@@ -95,7 +95,9 @@ class IwTrainerConfig(TrainerConfig):
             raise InputError(f"{self.key} is inside the run folder, which gets handed out; keep the key elsewhere")
         present = saved_steps(self.get_checkpoint_dir())
         if present and not (resumed and resumed.samefile(present[0])):
-            raise InputError(f"{self.get_base_dir()} already holds a model; resume it with --load-dir, or name a new run")
+            raise InputError(
+                f"{self.get_base_dir()} already holds a model; resume it with --load-dir, or name a new run"
+            )
         if len(self.label) > MAX_LABEL or not self.label.isprintable():
             raise InputError(f"--label takes up to {MAX_LABEL} printable characters")
         rays = self.pipeline.datamanager.train_num_rays_per_batch
@@ -103,8 +105,12 @@ class IwTrainerConfig(TrainerConfig):
             raise InputError("counts of steps and rays must be positive, and --radiance-strength between 0 and 100")
         with reading("--pipeline.model.architecture", "architecture"):
             msgspec.convert(msgspec.to_builtins(self.pipeline.model.architecture), Architecture)
+        if not (resumed or self.unmarked):
+            self.medium(self.layout(self.pipeline.model.architecture.carrier))
         manager = self.pipeline.datamanager
-        if (manager.data or manager.dataparser.data) == Path() and not (self.data or resumed or self.pipeline.checkpoint):
+        if (manager.data or manager.dataparser.data) == Path() and not (
+            self.data or resumed or self.pipeline.checkpoint
+        ):
             raise InputError("name the capture with --data DIR")
 
     def save_config(self) -> None:

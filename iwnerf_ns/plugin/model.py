@@ -59,6 +59,7 @@ class IwModel(Model):
         self.exposure = nn.Parameter(torch.zeros(self.num_train_data, 6)) if expose else None
         self.panel = OwnerPanel()
         self.lpips: tuple[nn.Module, ...] = ()
+        """Empty until `ns-eval` asks. A tuple keeps it out of the state dict."""
         self.load_state_dict({name: torch.tensor(saved.tensors[name]) for name in self._per_photo(saved)}, strict=False)
 
     def _per_photo(self, saved: Any) -> list[str]:
@@ -101,7 +102,9 @@ class IwModel(Model):
         diffuse = rendering._replace(color=rendering.diffuse).over(batch.background)
         losses["diffuse_loss"] = DIFFUSE_WEIGHT * mse_loss(diffuse, batch.target)
         losses["interlevel_loss"] = volume.proposal_loss(*proposal, *samples)
-        losses["distortion_loss"] = self.config.distortion_loss_mult * self.scene.maturity * volume.distortion_loss(*samples)
+        losses["distortion_loss"] = (
+            self.config.distortion_loss_mult * self.scene.maturity * volume.distortion_loss(*samples)
+        )
         surface = (origins + directions * rendering.depth).detach()
         return {"rgb": rendering.over(batch.background), "surface": surface, "losses": losses}
 
@@ -150,4 +153,6 @@ class IwModel(Model):
             "psnr": float(peak_signal_noise_ratio(pair[0], pair[1], data_range=1.0)) + unmasked,
             "ssim": float(torch.as_tensor(structural_similarity_index_measure(pair[0], pair[1], data_range=1.0))),
         }
-        return metrics | {"lpips": float(lpips(*pair)) for lpips in self.lpips}, images
+        for lpips in self.lpips:
+            metrics["lpips"] = float(lpips(*pair))
+        return metrics, images

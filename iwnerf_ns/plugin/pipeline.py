@@ -54,7 +54,9 @@ class IwPipeline(VanillaPipeline):
             data = config.datamanager.data or config.datamanager.dataparser.data
             if saved and config.checkpoint and (data == Path() or not data.exists()):
                 downscale = getattr(config.datamanager.dataparser, "downscale_factor", None) if data == Path() else None
-                config.datamanager.dataparser = StoredDataParserConfig(data=config.checkpoint, downscale_factor=downscale)
+                config.datamanager.dataparser = StoredDataParserConfig(
+                    data=config.checkpoint, downscale_factor=downscale
+                )
                 config.datamanager.data = None
             with reading(data, "dataset"):
                 self.datamanager = config.datamanager.setup(
@@ -121,7 +123,9 @@ class IwPipeline(VanillaPipeline):
         if self.test_mode == "test" and not self.model.lpips:
             self.model.lpips = _lpips(self.device)
         # One image has no deviation, and NaN is not JSON.
-        return super().get_average_eval_image_metrics(step, output_path, get_std and len(self.datamanager.eval_dataset) > 1)
+        return super().get_average_eval_image_metrics(
+            step, output_path, get_std and len(self.datamanager.eval_dataset) > 1
+        )
 
 
 def _lpips(device: torch.device) -> tuple[torch.nn.Module, ...]:

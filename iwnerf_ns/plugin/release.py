@@ -85,7 +85,10 @@ def _verify_and_record(saved: Checkpoint, key: Key, data: bytes, digest: str) ->
             )
         rung, z, pixels = evidence.rung, evidence.z, traced.pixels
         rendered = {shot.view: shot for shot in shots.values()}
-        views = [v.resized(*size_within(v.width, v.height, landmarks.AREA)) for v in spread_out(header.views, landmarks.VIEWS)]
+        views = [
+            v.resized(*size_within(v.width, v.height, landmarks.AREA))
+            for v in spread_out(header.views, landmarks.VIEWS)
+        ]
         found = landmarks.find_landmarks([rendered.get(view) or shoot(scene, view) for view in views]).tobytes()
     frame = hashlib.sha256(msgspec.json.encode([header.space, header.train])).hexdigest()
     statement = Statement(now(), digest, hashlib.sha256(found).hexdigest(), frame, rung, weights.z, z, pixels)

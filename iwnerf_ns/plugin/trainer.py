@@ -84,8 +84,12 @@ class IwTrainer(Trainer):
             self._size_pattern(embedding, step)
         maturing = min(0.2 * total, MATURING_STEPS)
         self.pipeline.model.scene.maturity.fill_(min(1.0, step / maturing) if self.config.decay else 1.0)
-        factor = min(1, (step - self._start_step + 1) / WARMUP_STEPS) * (rate_factor(step, total) if self.config.decay else 1)
-        self._run_step.set_rates({name: group["optimizer"].lr * factor for name, group in self.config.optimizers.items()})
+        factor = min(1, (step - self._start_step + 1) / WARMUP_STEPS) * (
+            rate_factor(step, total) if self.config.decay else 1
+        )
+        self._run_step.set_rates(
+            {name: group["optimizer"].lr * factor for name, group in self.config.optimizers.items()}
+        )
         losses = self._run_step(self._rays.next(self.pipeline.datamanager.get_train_rays_per_batch()))
         if step % STEPS_PER_PANEL == 0 or step in (self._start_step, total - 1):
             self._refresh_panel(step)

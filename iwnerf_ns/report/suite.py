@@ -55,7 +55,8 @@ class SuiteReport:
                 "verdict": verdicts[row.proven],
                 "log10 p": None if row.log10_p is None else round(row.log10_p),
                 "watermark SSIM": row.watermark_ssim,
-                "note": row.note or {"record": "colours, on the record", "unconditional": "colours"}.get(row.basis or ""),
+                "note": row.note
+                or {"record": "colours, on the record", "unconditional": "colours"}.get(row.basis or ""),
             }
             for row in self.results
         ]
@@ -77,7 +78,9 @@ def _plot_damage(rows: list[Row]) -> Figure:
     axes.set_xscale("symlog", linthresh=1)
     axes.set_yscale("symlog")
     for proven, color, label in ((True, "tab:green", "proven"), (False, "tab:red", "not proven")):
-        points = [(row.psnr_drop, -(row.log10_p or 0)) for row in rows if row.proven is proven and row.psnr_drop is not None]
+        points = [
+            (row.psnr_drop, -(row.log10_p or 0)) for row in rows if row.proven is proven and row.psnr_drop is not None
+        ]
         axes.scatter([x for x, _ in points], [y for _, y in points], c=color, label=label)
     axes.axhline(-PROVEN_LOG10_P, color="grey", linestyle="--", label="proof")
     axes.axvline(DAMAGE_DB, color="grey", linestyle=":", label=f"{DAMAGE_DB:g} dB")
@@ -111,6 +114,8 @@ def _plot_pictures(rows: list[Row], folder: Path) -> Figure:
     for index, (row, path) in enumerate(shown, 1):
         axes = figure.add_subplot(lines, PICTURES_PER_ROW, index)
         axes.imshow(Image.open(path), cmap="gray")
-        axes.set_title(textwrap.fill(row.attack, 32), fontsize=7, color="black" if row.proven else "red", parse_math=False)
+        axes.set_title(
+            textwrap.fill(row.attack, 32), fontsize=7, color="black" if row.proven else "red", parse_math=False
+        )
         axes.set_axis_off()
     return figure

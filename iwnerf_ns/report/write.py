@@ -26,7 +26,9 @@ def to_html(findings: Findings) -> str:
     if findings.key and findings.extracted:
         frames = {"extracted": findings.extracted.pixels, "original": findings.key.data.watermark.pixels}
         watermark = {name: _thumbnail(np.array(pixels[len(pixels) // 2])) for name, pixels in frames.items()}
-    matches = [{"name": m.name, "suspect": _thumbnail(m.suspect), "owner": _thumbnail(m.owner)} for m in findings.matches]
+    matches = [
+        {"name": m.name, "suspect": _thumbnail(m.suspect), "owner": _thumbnail(m.owner)} for m in findings.matches
+    ]
     both = ["--radiance"] * bool(report.weights and report.radiance)
     template = resources.files(__package__).joinpath("evidence.html").read_text("utf-8")
     return jinja2.Template(template, autoescape=True).render(

@@ -26,7 +26,9 @@ class PhotoDataset(InputDataset):
         super().__init__(dataparser_outputs)
         outputs, cameras = dataparser_outputs, dataparser_outputs.cameras
         if len(unposed := (~cameras.camera_to_worlds.isfinite().flatten(1).all(1)).nonzero()):
-            raise InputError(f"{outputs.image_filenames[int(unposed[0])]} or another frame has a pose that is not a number")
+            raise InputError(
+                f"{outputs.image_filenames[int(unposed[0])]} or another frame has a pose that is not a number"
+            )
         self.metadata.setdefault("space", _space_of(outputs))
         declared = list(zip(cameras.width.flatten().tolist(), cameras.height.flatten().tolist(), strict=True))
         downscale, self.photos, self.masks = self.metadata.get("downscale"), [], []

@@ -46,7 +46,9 @@ class RaySource:
         counts = self._widths * dataset.cameras.height.flatten()
         self._starts = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
         if (total := int(self._starts[-1])) > MAX_PIXELS:
-            raise InputError(f"the photos have {total:,} pixels and the limit is {MAX_PIXELS:,}; use --downscale-factor")
+            raise InputError(
+                f"the photos have {total:,} pixels and the limit is {MAX_PIXELS:,}; use --downscale-factor"
+            )
         self._rgba = np.empty((total, 4), np.uint8)
         self._odds = np.empty(total, np.uint8)
         self._backdrops = torch.full((len(dataset), 3), math.nan)
@@ -78,7 +80,9 @@ class RaySource:
         odds, kept = torch.from_numpy(self._odds), torch.empty(0, dtype=torch.long)
         while len(kept) < count:
             # Drawn as doubles: on the CPU, torch.randint has only 32 bits and favours the low end of a large range.
-            tried = (torch.rand(min(int(1.05 * count / self._acceptance), 2**23), dtype=torch.float64) * len(odds)).long()
+            tried = (
+                torch.rand(min(int(1.05 * count / self._acceptance), 2**23), dtype=torch.float64) * len(odds)
+            ).long()
             kept = torch.cat([kept, tried[torch.randint(255, tried.shape) < odds[tried]]])
         return kept[:count]
 

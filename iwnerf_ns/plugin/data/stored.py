@@ -22,7 +22,9 @@ def store_cameras(cameras: Cameras) -> list[StoredCamera]:
     lenses = [()] * len(poses) if cameras.distortion_params is None else cameras.distortion_params.tolist()
     return [
         StoredCamera(View(tuple(pose), *values), tuple(lens) if any(lens) else (), model)
-        for pose, values, lens, model in zip(poses, intrinsics, lenses, cameras.camera_type.flatten().tolist(), strict=True)
+        for pose, values, lens, model in zip(
+            poses, intrinsics, lenses, cameras.camera_type.flatten().tolist(), strict=True
+        )
     ]
 
 
@@ -60,12 +62,18 @@ class StoredDataParser(DataParser):
         header, training = self._saved.header, self._saved.training or Training()
         stored, files = (header.train, training.train) if split == "train" else (header.test, training.test)
         present = photos_exist(files)
-        names = [Path(file.path) for file in files] if present else [Path(split, f"{i:05d}") for i in range(len(stored))]
+        names = (
+            [Path(file.path) for file in files] if present else [Path(split, f"{i:05d}") for i in range(len(stored))]
+        )
         return DataparserOutputs(
             image_filenames=names,
             cameras=load_cameras(stored),
             scene_box=SceneBox(torch.tensor(header.box).view(2, 3)),
-            metadata={"space": header.space, "files": files if present else [], "downscale": self.config.downscale_factor},
+            metadata={
+                "space": header.space,
+                "files": files if present else [],
+                "downscale": self.config.downscale_factor,
+            },
             dataparser_transform=torch.tensor(header.transform).float().view(3, 4),
             dataparser_scale=header.scale,
         )

@@ -1,0 +1,96 @@
+"""Picture quality: of the scenes, of what the marks cost, and of the watermarks."""
+
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import iwnerf_ns
+from iwnerf_ns.attacks.base import Model
+from iwnerf_ns.evidence.watermark import psnr, ssim
+
+from bench import Bench
+
+SCENES = ("chair", "mic", "fern", "trex", "fox")
+
+
+def test_renders(run: Path) -> list[np.ndarray]:
+    """Of every test view, kept beside the run."""
+    model, cache = Model.open(run), run.with_suffix(".npy")
+    if not cache.exists():
+        np.save(cache, [model.test_render(index) for index in range(len(model.saved.header.test))])
+    return list(np.load(cache))
+
+
+def score(run: Path) -> dict[str, float]:
+    model = Model.open(run)
+    pairs = [(render, model.test_photo(index)) for index, render in enumerate(test_renders(run))]
+    Image.fromarray(np.hstack(pairs[len(pairs) // 2])).save(run.with_suffix(".png"))
+    return {
+        "psnr": float(np.mean([psnr(*pair) for pair in pairs])),
+        "ssim": float(np.mean([ssim(render[None], photo[None]) for render, photo in pairs])),
+    }
+
+
+def scenes(bench: Bench, names: tuple[str, ...] = SCENES) -> None:
+    def measure(scene: str) -> dict:
+        report = iwnerf_ns.extract(bench.release(scene), bench.key(scene), radiance=True)
+        marks = {"weights_z": report.weights.z, "radiance_z": report.radiance.z, "lossless": report.weights.lossless}
+        return score(bench.train(scene)) | marks | {"watermark_psnr": report.watermark.psnr}
+
+    for scene in names:
+        bench.once(f"quality-{scene}", partial(measure, scene))
+
+
+def cost_of_marks(bench: Bench, seeds: tuple[tuple[str, int], ...] = (("chair", 3), ("trex", 1), ("fox", 1))) -> None:
+    def measure(scene: str, count: int) -> dict:
+        pairs = [(bench.train(scene, seed), bench.train(scene, seed, marked=False)) for seed in range(count)]
+        marked, twin = ([score(run)["psnr"] for run in runs] for runs in zip(*pairs, strict=True))
+        between = np.mean(list(map(psnr, *map(test_renders, pairs[0]))))
+        return {"marked": marked, "twin": twin, "cost": np.mean(twin) - np.mean(marked), "against_twin": between}
+
+    for scene, count in seeds:
+        bench.once(f"cost-{scene}", partial(measure, scene, count))
+
+
+def hidden_scene(bench: Bench) -> None:
+    """mic as the watermark, scored on all of its test views."""
+    from iwnerf_ns.capture.layouts import read_capture
+    from iwnerf_ns.capture.pictures import flatten, read_picture
+    from iwnerf_ns.field.camera import View
+    from iwnerf_ns.field.shots import shoot
+    from iwnerf_ns.marks.key import Key
+
+    def measure() -> dict:
+        key, place = bench.key("chair", "hidden"), ["--output-dir", bench.work / "runs", "--timestamp", "hidden"]
+        marks = ["--watermark", bench.scenes / "mic", "--key", key, "--max-num-iterations", 100, "--vis", "none"]
+        training = bench.run("ns-train", bench.method, "--data", bench.scenes / "chair", *marks, *place)
+        start = time.perf_counter()
+        report = iwnerf_ns.extract(bench.model("chair", "hidden"), key, bench.work / "hidden-scene")
+        seconds, loaded, capture = time.perf_counter() - start, Key.load(key), read_capture(bench.scenes / "mic")
+        volume = loaded.medium.volume(loaded.function(loaded.block))
+        frames = [capture.frames[index] for index in capture.indices("test")]
+        scores = [psnr(shoot(volume, View.of(frame)).pixels, flatten(read_picture(frame.photo))) for frame in frames]
+        return {"psnr": np.mean(scores), "lossless": report.weights.lossless, "train": training, "extract_s": seconds}
+
+    bench.once("hidden-scene", measure)
+
+
+def paper_carrier(bench: Bench) -> None:
+    """The 22 x 256 carrier. Without a GPU, on a small part of the paper's budget."""
+    import torch
+
+    cpu = ["--max-num-iterations", 1000, "--pipeline.model.architecture.samples", 12, "--watermark-steps", 400]
+
+    def measure(name: str, *marks: object) -> dict:
+        place = ["--output-dir", bench.work / "runs", "--timestamp", name, "--vis", "none"]
+        budget = [] if torch.cuda.is_available() else [*cpu, "--pipeline.datamanager.camera-res-scale-factor", 0.25]
+        timing = bench.run("ns-train", "iw-nerf-paper", "--data", bench.scenes / "chair", *marks, *place, *budget)
+        return timing | score(bench.work / "runs" / "chair" / "iw-nerf-paper" / name)
+
+    bench.once(
+        "paper-marked", lambda: measure("marked", "--watermark", bench.logo, "--key", bench.key("chair", "paper"))
+    )
+    bench.once("paper-twin", lambda: measure("twin", "--unmarked", True))

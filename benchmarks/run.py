@@ -1,0 +1,34 @@
+"""Every figure in docs/benchmarks.md: python benchmarks/run.py --scenes DIR --logo FILE --work DIR [SECTION ...]"""
+
+from typing import Annotated
+
+import tyro
+
+import attacks
+import false_proofs
+import quality
+import speed
+from bench import Bench
+
+SECTIONS = {
+    "scenes": quality.scenes,
+    "cost": quality.cost_of_marks,
+    "media": quality.hidden_scene,
+    "paper": quality.paper_carrier,
+    "nerfacto": speed.against_nerfacto,
+    "commands": speed.commands,
+    "scale": speed.ten_times,
+    "attacks": attacks.suites,
+    "false-proofs": false_proofs.wrong_keys,
+    "controls": false_proofs.controls,
+}
+
+
+def main(bench: Annotated[Bench, tyro.conf.arg(name="")], sections: tyro.conf.Positional[tuple[str, ...]] = ()) -> None:
+    """Run these sections, or all of them. Each result is printed, and kept as JSON in WORK/results."""
+    for name in sections or SECTIONS:
+        SECTIONS[name](bench)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,176 @@
+"""Time and memory: beside stock nerfacto, through every command, and on inputs ten times the usual size."""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+import iwnerf_ns
+from iwnerf_ns.capture.videos import sample_frames, write_video
+from iwnerf_ns.marks.key import Key
+
+from bench import Bench
+from false_proofs import secrets
+
+GPU = torch.cuda.is_available()
+NERFACTO_STEPS = 7000 if GPU else 15
+
+
+def seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    start = time.perf_counter()
+    for _ in range(repeats):
+        work()
+    if GPU:
+        torch.cuda.synchronize()
+    return (time.perf_counter() - start) / repeats
+
+
+def trainer_for(bench: Bench, data: Path, scratch: str, steps: int, marked: bool = True):  # noqa: ANN201
+    from iwnerf_ns.plugin.methods import preset
+    from iwnerf_ns.plugin.run import train
+
+    marks = {"watermark": bench.logo, "key": Path(tempfile.mkdtemp(dir=scratch), "k.iwkey"), "watermark_steps": 8}
+    config = replace(preset(bench.method), output_dir=Path(tempfile.mkdtemp(dir=scratch)), max_num_iterations=steps)
+    config.pipeline.datamanager.data = data
+    return train(replace(config, **(marks if marked else {"unmarked": True})))
+
+
+def measure_trainer(trainer: object, timed_steps: int) -> dict:
+    """Test PSNR, rendering speed and step time, by the same calls for either method."""
+    pipeline, scores = trainer.pipeline.eval(), []
+    dataset = pipeline.datamanager.eval_dataset
+    stride, rays, rendering = 1 if GPU else 4, 0, 0.0
+    for index in range(len(dataset) if GPU else 2):
+        bundle = (
+            dataset.cameras[index : index + 1].to(pipeline.device).generate_rays(0, keep_shape=True)[::stride, ::stride]
+        )
+        start = time.perf_counter()
+        rgb = pipeline.model.get_outputs_for_camera_ray_bundle(bundle)["rgb"].cpu()
+        rays, rendering = rays + len(bundle), rendering + time.perf_counter() - start
+        scores.append(-10 * float((rgb - dataset[index]["image"][::stride, ::stride]).square().mean().log10()))
+    pipeline.train()
+    step = seconds(lambda: trainer.train_iteration(trainer.step), timed_steps)
+    return {
+        "psnr": np.mean(scores),
+        "render_rays_per_s": rays / rendering,
+        "step_ms": 1000 * step,
+        "train_rays_per_s": pipeline.datamanager.get_train_rays_per_batch() / step,
+    }
+
+
+def against_nerfacto(bench: Bench) -> None:
+    """On a GPU, nerfacto gets 7,000 steps. Then ours doubles its steps until it is at least as good."""
+    from nerfstudio.utils.external import TCNN_EXISTS
+
+    from iwnerf_ns.attacks.nerfacto import train_nerfacto
+
+    def timed(train: Callable[[], object], timed_steps: int) -> dict:
+        start = time.perf_counter()
+        trainer = train()
+        return {"seconds": time.perf_counter() - start} | measure_trainer(trainer, timed_steps)
+
+    def measure(scene: str) -> dict:
+        data, steps = bench.scenes / scene, 500 if GPU else 400
+        with tempfile.TemporaryDirectory() as scratch:
+            stock = timed(partial(train_nerfacto, data, Path(scratch), NERFACTO_STEPS), 200 if GPU else 2)
+            while (ours := timed(partial(trainer_for, bench, data, scratch, steps), 128))["psnr"] < stock["psnr"]:
+                if steps > 16000:
+                    break
+                steps *= 2
+            twin = timed(partial(trainer_for, bench, data, scratch, steps, marked=False), 128)
+        stock |= {"steps": NERFACTO_STEPS, "back_end": "tcnn" if GPU and TCNN_EXISTS else "torch"}
+        return {"nerfacto": stock, "ours": ours | {"steps": steps}, "unmarked": twin}
+
+    for scene in ("chair", "trex", "fox") if GPU else ("chair",):
+        bench.once(f"nerfacto-{scene}", partial(measure, scene))
+
+
+def commands(bench: Bench) -> None:
+    run, release, key = bench.train("chair"), bench.release("chair"), bench.key("chair")
+    with tempfile.TemporaryDirectory() as scratch:
+        out = Path(scratch)
+
+        def check(suspect: Path, *flags: str) -> dict:
+            return bench.run("ns-iw-extract", suspect, "--key", key, "--output-dir", out / "report", *flags)
+
+        def attack_and_check(name: str) -> dict:
+            attack = bench.run("ns-iw-attack", name, release, "--output-dir", out / name)
+            return {"attack": attack, "check": check(out / name)}
+
+        def plugin_import() -> dict:
+            code = (
+                "import time, nerfstudio.engine.trainer, nerfstudio.models.nerfacto, nerfstudio.plugins.types;"
+                "t = time.perf_counter(); import iwnerf_ns.plugin.methods;"
+                f"open({str(out / 'time')!r}, 'w').write(str(time.perf_counter() - t))"
+            )
+            bench.run("python", "-c", code)
+            return {"import_s": float((out / "time").read_text()), "help": bench.run("ns-train", "--help")}
+
+        measures = {
+            "weights": lambda: check(release),
+            "api": lambda: [seconds(lambda: iwnerf_ns.extract(release, key)) for _ in range(2)],
+            "both": lambda: check(release, "--radiance"),
+            "shuffled": lambda: attack_and_check("permute"),
+            "screenshot": lambda: attack_and_check("screenshot"),
+            "quick-suite": lambda: bench.run("ns-iw-attack", "suite", run, "--key", key, "--output-dir", out / "suite"),
+            "demo": lambda: bench.run("ns-iw-demo", "--output-dir", bench.work / "demo"),
+            "plugin": plugin_import,
+        }
+        for name, measure in measures.items():
+            bench.once(f"command-{name}", measure)
+
+
+def _enlarged(chair: Path, folder: Path, copies: int, zoom: float) -> Path:
+    folder.mkdir()
+    for split in ("train", "test"):
+        meta = json.loads((chair / f"transforms_{split}.json").read_text())
+        for index, frame in enumerate(meta["frames"]):
+            path = (chair / frame["file_path"]).with_suffix(".png").resolve()
+            if zoom != 1:
+                with Image.open(path) as image:
+                    path = folder / f"{split}{index}.png"
+                    image.resize((round(image.width * zoom),) * 2, Image.Resampling.NEAREST).save(
+                        path, compress_level=1
+                    )
+            frame["file_path"] = str(path)
+        (folder / f"transforms_{split}.json").write_text(json.dumps(meta | {"frames": meta["frames"] * copies}))
+    return folder
+
+
+def ten_times(bench: Bench) -> None:
+    from iwnerf_ns.plugin.data.rays import RaySource
+
+    release, key = bench.release("chair"), Key.load(bench.key("chair"))
+
+    def dataset(name: str, copies: int, zoom: float) -> dict:
+        trainer = trainer_for(bench, _enlarged(bench.scenes / "chair", out / name, copies, zoom), scratch, 10)
+        loading = seconds(lambda: RaySource(trainer.pipeline.datamanager.train_dataset, trainer.device))
+        return {"loading_s": loading, "step_ms": 1000 * seconds(lambda: trainer.train_iteration(9), 64)}
+
+    def keyring() -> dict:
+        for number, secret in enumerate([*secrets(999, "keyring"), key.secret]):
+            Key(replace(key.data, secret=secret.value)).save(out / "keys" / f"{number}.iwkey")
+        return bench.run("ns-iw-extract", release, "--output-dir", out / "report", IWNERF_KEYRING=out / "keys")
+
+    def video(loops: int) -> dict:
+        """The same 5 s flight, played `loops` times."""
+        if not (out / "flight").exists():
+            bench.run("ns-iw-attack", "video", release, "--output-dir", out / "flight", "--fps", 3)
+        frames = [pixels for _, pixels in sample_frames(out / "flight" / "video.mp4", 15) for _ in range(8)]
+        write_video(out / "long.mp4", frames * loops, 24, crf=23)
+        return bench.run("ns-iw-extract", out / "long.mp4", "--key", key.path, "--output-dir", out / "report")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        out = Path(scratch)
+        for name, size in {"usual": (1, 1), "photos": (10, 1), "pixels": (1, 10**0.5)}.items():
+            bench.once(f"scale-{name}", partial(dataset, name, *size))
+        bench.once("scale-keys", keyring)
+        for loops in (1, 10):
+            bench.once(f"scale-video-{5 * loops}s", partial(video, loops))

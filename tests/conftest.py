@@ -1,0 +1,86 @@
+import os
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from iwnerf_ns.demo.scene import write_scene
+from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
+from iwnerf_ns.marks.key import Key
+
+from support import stranger
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_environment(tmp_path_factory):
+    """No test touches the user's keyring or downloads anything."""
+    from iwnerf_ns.attacks.nerfacto import write_blank_alexnet
+
+    home = tmp_path_factory.mktemp("home")
+    write_blank_alexnet(home / "torch" / "hub")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("IWNERF_KEYRING", str(home / "keys"))
+        patch.setenv("TORCH_HOME", str(home / "torch"))
+        patch.delenv("IWNERF_KEY", raising=False)
+        patch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+        yield
+
+
+@pytest.fixture
+def keyring(tmp_path, monkeypatch):
+    monkeypatch.setenv("IWNERF_KEYRING", str(tmp_path / "keyring"))
+    return tmp_path / "keyring"
+
+
+@dataclass
+class Demo:
+    folder: Path
+    run: Path
+    release: Path
+    scene: Path
+    key_file: Path
+    key: Key
+    saved: Checkpoint
+
+    def wrong_key(self, folder):
+        """Another secret with this key's record beside it, so that pictures are located and really tested."""
+        key = stranger(self.key, 0)
+        key.save(folder / "wrong.iwkey")
+        record = next(self.folder.glob("*.iwrecord"))
+        (folder / record.name.replace(self.key.id, key.id)).write_bytes(record.read_bytes())
+        return key.path
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """What `ns-iw-demo` leaves: a marked run trained by the real `ns-train`, its key and its release."""
+    from iwnerf_ns.cli.demo import main
+
+    folder = tmp_path_factory.mktemp("demo")
+    assert main(["--output-dir", str(folder)]) == 0
+    run, key = folder / "outputs/scene/iw-nerf-lite/demo", folder / "owner.iwkey"
+    return Demo(
+        folder, run, folder / "release", folder / "scene", key, Key.load(key), Checkpoint.read(require_checkpoint(run))
+    )
+
+
+@pytest.fixture(scope="session")
+def twin(demo, tmp_path_factory):
+    """The demo scene trained with no marks, and with the same public seed."""
+    from iwnerf_ns.plugin.methods import preset
+    from iwnerf_ns.plugin.run import train
+
+    folder = tmp_path_factory.mktemp("twin")
+    config = replace(preset("iw-nerf-lite"), unmarked=True, max_num_iterations=400, output_dir=folder)
+    config.pipeline.datamanager.data = demo.scene
+    return train(config).base_dir
+
+
+@pytest.fixture(scope="session")
+def small_scene(tmp_path_factory):
+    return write_scene(tmp_path_factory.mktemp("small") / "scene", size=32, photos=9)

@@ -1,0 +1,72 @@
+"""Helpers that several test files share."""
+
+import contextlib
+import hashlib
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import tyro
+
+from iwnerf_ns.marks.key import Key
+from iwnerf_ns.marks.secret import Secret
+
+TINY = {
+    "max-num-iterations": 6,
+    "watermark-steps": 8,
+    "vis": "none",
+    "timestamp": "run",
+    "pipeline.datamanager.train-num-rays-per-batch": 64,
+    "pipeline.model.architecture.grid.log2-size": 10,
+    "pipeline.model.architecture.proposal.log2-size": 10,
+}
+
+
+def secret(number):
+    return Secret(hashlib.sha256(str(number).encode()).digest())
+
+
+def stranger(key, number):
+    """A key like this one, with an unrelated secret."""
+    return Key(replace(key.data, secret=secret(number).value, label=f"stranger {number}"))
+
+
+def arguments(**flags):
+    """Flags for a tiny run. None drops one."""
+    merged = TINY | {name.replace("__", ".").replace("_", "-"): value for name, value in flags.items()}
+    return [str(part) for name, value in merged.items() if value is not None for part in (f"--{name}", value)]
+
+
+def configure(method="iw-nerf-lite", extra=(), **flags):
+    from iwnerf_ns.plugin.config import IwTrainerConfig
+    from iwnerf_ns.plugin.methods import preset
+
+    parsed = tyro.conf.SuppressFixed[tyro.conf.FlagConversionOff[IwTrainerConfig]]
+    return tyro.cli(parsed, default=preset(method), args=[*arguments(**flags), *extra])
+
+
+def ns_train(method="iw-nerf-lite", extra=(), **flags):
+    """nerfstudio's own `ns-train` main, in this process. Returns the run folder."""
+    from nerfstudio.scripts.train import main
+
+    config = configure(method, extra, **flags)
+    main(config)
+    return config.get_base_dir()
+
+
+@contextlib.contextmanager
+def refusal(capsys, *words):
+    """Expects exit status 2 and one line on stderr that holds these words."""
+    capsys.readouterr()
+    with pytest.raises(SystemExit) as stopped:
+        yield
+    output = capsys.readouterr()
+    assert stopped.value.code == 2
+    assert len(output.err.strip().splitlines()) == 1, output.err
+    assert all(word in output.err for word in words), output.err
+    assert "PROVEN" not in output.out
+
+
+def python(code, *args, **options):
+    return subprocess.run([sys.executable, "-c", code, *map(str, args)], capture_output=True, text=True, **options)

@@ -1,0 +1,37 @@
+import ast
+from pathlib import Path
+
+import iwnerf_ns
+
+LAYERS = [
+    "cli",
+    "experiments",
+    "demo",
+    "attacks",
+    "plugin",
+    "check",
+    "report",
+    "evidence",
+    "marks",
+    "field",
+    "capture",
+    "files",
+    "errors",
+]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield node.module
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_imports_point_down():
+    root = Path(iwnerf_ns.__file__).parent
+    for path in root.glob("*/**/*.py"):
+        own = LAYERS.index(path.relative_to(root).parts[0])
+        for module in imports(path):
+            if module.startswith("iwnerf_ns."):
+                assert LAYERS.index(module.split(".")[1]) >= own, f"{path} imports {module}"

@@ -1,0 +1,114 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import stats
+
+import iwnerf_ns
+from iwnerf_ns.attacks import ATTACKS
+from iwnerf_ns.attacks.base import Model
+from iwnerf_ns.check.colors import Traced, own_shots
+from iwnerf_ns.check.footage import Picture
+from iwnerf_ns.check.poses import Locator, adjust
+from iwnerf_ns.demo.scene import orbit_view
+from iwnerf_ns.evidence.radiance import correlate
+from iwnerf_ns.marks.record import find_records
+from iwnerf_ns.report import words
+
+from support import secret
+
+
+@pytest.fixture(scope="module")
+def model(demo):
+    return Model.open(demo.run)
+
+
+def verdicts(demo, suspect, tmp_path):
+    """The right key's report, after making sure that a wrong key is tested and fails."""
+    wrong = iwnerf_ns.extract(suspect, demo.wrong_key(tmp_path))
+    assert not wrong.proven
+    assert abs(wrong.radiance.z) < 5
+    return iwnerf_ns.extract(suspect, demo.key_file, tmp_path / "report")
+
+
+def test_z_is_standard_normal_for_wrong_keys(demo, model):
+    traced = Traced.of(model.scene, own_shots(model.scene, demo.saved.header.views[:3]), [demo.saved.training.rung])
+    assert correlate(traced.traces, demo.key.secret).z > 12
+    results = [correlate(traced.traces, secret(number)) for number in range(400)]
+    assert min(result.log10_p for result in results) > -9
+    assert stats.kstest([result.z for result in results], "norm").pvalue > 1e-6
+    assert stats.kstest(np.ravel([result.parts for result in results]), "norm").pvalue > 1e-6
+
+
+def test_a_new_mlp_is_proven_from_its_colours_with_no_flag(demo, model, tmp_path):
+    copy = ATTACKS["refit-mlp"](steps=250, views=24).run(model, tmp_path).write(tmp_path / "copy")
+    report = verdicts(demo, copy, tmp_path)
+    assert report.weights.log10_p > -6
+    assert (report.proven, report.radiance.basis) == (True, "unconditional")
+
+
+def test_a_scene_retrained_in_another_frame_is_proven_on_the_record(demo, model, tmp_path):
+    copy = ATTACKS["transform"](steps=700, views=40).run(model, tmp_path).write(tmp_path / "copy")
+    report = verdicts(demo, copy, tmp_path)
+    assert (report.proven, report.radiance.basis) == (True, "record")
+    assert report.key.fingerprint in " ".join(words.explanation(report))
+
+
+@pytest.mark.parametrize(
+    "attack",
+    [
+        ATTACKS["screenshot"](resize=2.5),
+        ATTACKS["images"](posed=True, grade=0.5, crop=0.8),
+        ATTACKS["images"](smooth_chroma=3, jpeg=90),
+    ],
+    ids=["screenshot", "posed", "smoothed"],
+)
+def test_pictures_are_proven(demo, model, attack, tmp_path):
+    (tmp_path / "leak").mkdir()
+    report = verdicts(demo, attack.run(model, tmp_path / "leak").path, tmp_path)
+    assert (report.proven, report.weights, report.radiance.basis) == (True, None, "record")
+    assert "The matched views" in (tmp_path / "report" / "report.html").read_text()
+
+
+def test_averaging_with_another_copy_halves_the_strength(demo, model, twin, tmp_path):
+    (tmp_path / "leak").mkdir()
+    mixed = verdicts(demo, ATTACKS["average"](other=twin).run(model, tmp_path / "leak").path, tmp_path)
+    whole = iwnerf_ns.extract(ATTACKS["images"]().run(model, tmp_path).path / "images", demo.key_file)
+    assert 0.25 < mixed.radiance.strength / whole.radiance.strength < 0.8
+
+
+def test_the_original_photos_and_an_unmarked_twin_are_located_but_not_proven(demo, twin, tmp_path):
+    for suspect in (demo.scene / "train", ATTACKS["images"]().run(Model.open(twin), tmp_path).path):
+        report = iwnerf_ns.extract(suspect, demo.key_file)
+        assert len(report.radiance.views) >= 3
+        assert not report.proven
+        assert report.log10_p > -6
+
+
+@pytest.mark.parametrize("size", [(200, 200, 3), (3, 2, 3)])
+def test_no_pose_is_not_the_same_as_unmarked(demo, tmp_path, size):
+    Image.fromarray(np.random.default_rng(0).integers(256, size=size, dtype=np.uint8)).save(tmp_path / "other.png")
+    report = iwnerf_ns.extract(tmp_path / "other.png", demo.key_file)
+    assert (report.proven, report.radiance) == (False, None)
+    assert "No camera pose was found" in report.notes[0]
+
+
+def test_pictures_need_a_record(demo, tmp_path):
+    with pytest.raises(iwnerf_ns.InputError, match="record"):
+        iwnerf_ns.extract(demo.scene / "test" / "0.png", shutil.copy(demo.key_file, tmp_path))
+
+
+def test_a_recovered_camera_is_right_to_a_fraction_of_a_pixel(demo, model):
+    shot = model.shot(orbit_view(1.0, 0.33, 160))
+    (located,) = Locator(find_records([demo.key])[demo.key.id][0]).locate_all([Picture("a", shot.pixels)])
+    errors = np.linalg.norm(located.suspect.points() - shot.points(), axis=-1)[shot.opaque]
+    assert np.median(errors) < 0.25 * 4 / shot.view.fx
+
+
+def test_adjust_finds_a_known_camera():
+    truth, generator = orbit_view(1.0, 0.3, 400), np.random.default_rng(0)
+    pixels = generator.uniform(0, 400, (200, 2))
+    points = truth.matrix[:, 3] + truth.directions(pixels) * generator.uniform(3, 5, (200, 1))
+    found = adjust(orbit_view(1.03, 0.28, 400), pixels, points)
+    np.testing.assert_allclose(found.directions(pixels), truth.directions(pixels), atol=1e-3)

@@ -1,0 +1,121 @@
+import json
+import shutil
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from nerfstudio.utils.eval_utils import eval_setup
+
+import iwnerf_ns
+from iwnerf_ns.cli.release import main
+from iwnerf_ns.field.checkpoint import require_checkpoint
+from iwnerf_ns.marks.key import Key
+
+from support import ns_train, refusal
+
+
+@pytest.fixture
+def moved(demo, tmp_path, monkeypatch):
+    """The release as a client has it: elsewhere, renamed, and browsed on a Mac."""
+    folder = shutil.copytree(demo.release, tmp_path / "our scene")
+    (folder / "nerfstudio_models" / ".DS_Store").write_bytes(b"\0")
+    monkeypatch.chdir(tmp_path)
+    return folder / "config.yml"
+
+
+def test_a_release_holds_weights_and_cameras_only(demo):
+    files = [path for path in demo.release.rglob("*") if path.is_file()]
+    assert {path.name for path in files} == {"config.yml", "README.txt", "step-000000899.ckpt"}
+    assert set(torch.load(require_checkpoint(demo.release))) == {"step", "pipeline", "iwnerf"}
+    for path in files:
+        assert not any(
+            text.encode() in path.read_bytes() for text in (demo.folder.name, "owner.iwkey", "Demo", demo.key.id)
+        )
+
+
+def test_releasing_again_keeps_the_fingerprint(demo, tmp_path, capsys):
+    main([str(demo.run), "--key", str(demo.key_file), "--output-dir", str(tmp_path / "again")])
+    key = iwnerf_ns.extract(tmp_path / "again", demo.key_file).key
+    assert f"Fingerprint: {key.fingerprint}" in (printed := capsys.readouterr().out)
+    assert key.released in printed
+    assert len(list(demo.folder.glob("*.iwrecord"))) == 1
+
+
+def test_release_refuses_rather_than_hand_out_what_cannot_be_proven(demo, twin, small_scene, tmp_path, capsys):
+    brief = ns_train(data=small_scene, output_dir=tmp_path, watermark_text="A", key=tmp_path / "brief.iwkey")
+    cases = [
+        (demo.run, demo.wrong_key(tmp_path), tmp_path / "out", "is not the key"),
+        (twin, demo.key_file, tmp_path / "out", "unmarked"),
+        (brief, tmp_path / "brief.iwkey", tmp_path / "out", "radiance mark"),
+        (demo.run, demo.key_file, demo.scene, "already exists"),
+    ]
+    for model, key, out, cause in cases:
+        with refusal(capsys, cause):
+            main([str(model), "--key", str(key), "--output-dir", str(out)])
+    assert not list(tmp_path.glob("*out")) + list(tmp_path.glob("brief*.iwrecord"))
+
+
+def test_the_fingerprint_covers_the_key_and_the_geometry(demo, tmp_path):
+    original, record = (
+        iwnerf_ns.extract(demo.release, demo.key_file).key.fingerprint,
+        next(demo.folder.glob("*.iwrecord")),
+    )
+    Key(replace(demo.key.data, label="relabelled")).save(tmp_path / "k.iwkey")
+    with zipfile.ZipFile(record) as source, zipfile.ZipFile(tmp_path / record.name, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name) + b"\0" * (name == "model.ckpt"))
+    assert iwnerf_ns.extract(demo.release, tmp_path / "k.iwkey").key.fingerprint not in (original, None)
+    with pytest.raises(iwnerf_ns.InputError, match="fingerprint covers"):
+        iwnerf_ns.extract(demo.scene / "test" / "0.png", tmp_path / "k.iwkey")
+
+
+def test_a_copied_run_loads_its_own_checkpoint(demo, twin, tmp_path):
+    copy = shutil.copytree(demo.run, tmp_path / "copy")
+    shutil.copy(require_checkpoint(twin), require_checkpoint(copy))
+    _, pipeline, path, _ = eval_setup(copy / "config.yml")
+    assert path.is_relative_to(copy)
+    assert not np.array_equal(pipeline.model.scene.mlp.weights["layer1"].detach().cpu(), demo.saved.mlp["layer1"])
+
+
+def test_ns_eval_scores_a_run_and_refuses_a_release(demo, moved, tmp_path, capsys):
+    from nerfstudio.scripts.eval import ComputePSNR
+
+    ComputePSNR(demo.run / "config.yml", tmp_path / "scores.json").main()
+    results = json.loads((tmp_path / "scores.json").read_text())["results"]
+    assert results["psnr"] > 30
+    assert {"ssim", "lpips"} <= results.keys()
+    with refusal(capsys, "photos are not here"):
+        ComputePSNR(moved, tmp_path / "none.json").main()
+
+
+def test_ns_render_opens_a_moved_release(demo, moved, tmp_path):
+    from nerfstudio.scripts.render import DatasetRender, RenderInterpolated
+    from PIL import Image
+
+    from iwnerf_ns.capture.pictures import flatten, read_picture
+    from iwnerf_ns.evidence.watermark import psnr
+
+    DatasetRender(moved, output_path=tmp_path / "views", rendered_output_names=["rgb"], image_format="png").main()
+    render = np.asarray(Image.open(tmp_path / "views/test/rgb/00001.png"))
+    assert psnr(render, flatten(read_picture(demo.scene / "test/1.png"))) > 30
+
+    RenderInterpolated(moved, output_path=tmp_path / "flight.mp4", interpolation_steps=8).main()
+    assert iwnerf_ns.extract(tmp_path / "flight.mp4", demo.key_file).proven
+    assert not iwnerf_ns.extract(tmp_path / "flight.mp4", demo.wrong_key(tmp_path)).proven
+
+
+def test_ns_export_opens_a_moved_release(moved, tmp_path):
+    import open3d
+    from nerfstudio.scripts.exporter import ExportPointCloud
+
+    from iwnerf_ns.demo.scene import BALLS
+
+    ExportPointCloud(moved, tmp_path / "cloud", num_points=3000, num_rays_per_batch=4096).main()
+    cloud = open3d.io.read_point_cloud(str(tmp_path / "cloud" / "point_cloud.ply"))
+    offsets = np.array([np.asarray(cloud.points) - centre for centre, _, _ in BALLS])
+    gaps = np.abs(np.linalg.norm(offsets, axis=-1) - [[radius] for _, radius, _ in BALLS])
+    assert np.median(gaps.min(0)) < 0.03
+    outwards = offsets[gaps.argmin(0), np.arange(offsets.shape[1])]
+    assert np.median((np.asarray(cloud.normals) * outwards).sum(1) / np.linalg.norm(outwards, axis=1)) > 0.5

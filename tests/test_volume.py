@@ -1,0 +1,71 @@
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from iwnerf_ns.field import volume
+from iwnerf_ns.field.architecture import BLENDER_SPACE, UNBOUNDED_SPACE, Space
+from iwnerf_ns.field.shots import _cast
+from iwnerf_ns.field.warp import Warp
+
+SPACES = [BLENDER_SPACE, UNBOUNDED_SPACE, Space("forward", (-1.0, -1.0, 0.0), 2.0, 0.5, 0.3)]
+
+
+def test_weights_by_hand():
+    halving = math.log(2 * math.log(2))
+    weights = volume.ray_weights(torch.full((1, 2), halving), torch.tensor([[0.0, 0.5, 1.0]]))
+    torch.testing.assert_close(weights, torch.tensor([[0.5, 0.25]]))
+
+
+def test_inverse_cdf_by_hand():
+    found = volume.invert_cdf(
+        torch.tensor([[0.0, 0.5, 1.0]]), torch.tensor([[3.0, 1.0]]), torch.tensor([[0, 0.375, 0.875, 1]])
+    )
+    torch.testing.assert_close(found, torch.tensor([[0, 0.25, 0.75, 1]]))
+
+
+def test_proposal_loss_counts_only_weight_that_the_proposal_misses():
+    coarse, fine, weights = torch.tensor([[0.0, 0.5, 1.0]]), torch.tensor([[0.1, 0.2, 0.4]]), torch.tensor([[0.1, 0.8]])
+    assert volume.proposal_loss(coarse, torch.tensor([[0.9, 0.0]]), fine, weights) == 0
+    assert volume.proposal_loss(coarse, torch.tensor([[0.4, 0.6]]), fine, weights) == pytest.approx(0.2, abs=1e-4)
+
+
+@given(st.integers(0, 999), st.integers(2, 12))
+def test_distortion_equals_its_quadratic_definition(seed, samples):
+    torch.manual_seed(seed)
+    edges, weights = torch.rand(3, samples + 1).sort().values, torch.rand(3, samples)
+    middle = volume.midpoints(edges)
+    pairs = (weights[:, None] * weights[..., None] * (middle[:, None] - middle[..., None]).abs()).sum((1, 2))
+    torch.testing.assert_close(
+        volume.distortion_loss(edges, weights), (pairs + (weights**2 * edges.diff()).sum(1) / 3).mean()
+    )
+
+
+@given(st.integers(0, 999), st.sampled_from(SPACES))
+def test_samples_run_in_order_from_near_to_far(seed, space):
+    torch.manual_seed(seed)
+    warp, directions = Warp(space), torch.nn.functional.normalize(torch.randn(20, 3), dim=-1)
+    near, far = warp.span(torch.randn(20, 3) * 0.2, directions)
+    edges = volume.resample(volume.spread_edges(20, 8, True, near.device), torch.rand(20, 8) + 1e-3, 5, True)
+    distances = warp.distances(edges, near, far)
+    assert (distances.diff() >= -1e-3).all()
+    assert ((distances >= near * 0.999) & (distances <= far * 1.001)).all()
+
+
+def test_contraction_by_hand():
+    points = torch.tensor([[0.5, 0, 0], [2.0, 1, 0], [1e9, 0, 0]])
+    torch.testing.assert_close(
+        Warp(UNBOUNDED_SPACE)(points), torch.tensor([[0.625, 0.5, 0.5], [0.875, 0.6875, 0.5], [1, 0.5, 0.5]])
+    )
+
+
+def test_skipping_rays_and_mixed_precision_match_the_plain_render(demo):
+    view = demo.saved.header.test[0].view.resized(48, 48)
+    fast, plain = demo.saved.scene("cpu"), demo.saved.scene("cpu", implementation="torch", mixed_precision=False)
+    rays = _cast(fast, view, view.pixel_grid())
+    with torch.no_grad():
+        expected = plain(*rays)[0].over(1.0)
+    assert expected.std() > 0.1
+    assert (fast.render(*rays).over(1.0) - expected).square().mean() < 10**-4.5
