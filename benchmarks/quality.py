@@ -82,7 +82,7 @@ def paper_carrier(bench: Bench) -> None:
     """The 22 x 256 carrier. Without a GPU, on a small part of the paper's budget."""
     import torch
 
-    cpu = ["--max-num-iterations", 1000, "--pipeline.model.architecture.samples", 12, "--watermark-steps", 400]
+    cpu = ["--max-num-iterations", 600, "--pipeline.model.architecture.samples", 12, "--watermark-steps", 400]
 
     def measure(name: str, *marks: object) -> dict:
         place = ["--output-dir", bench.work / "runs", "--timestamp", name, "--vis", "none"]

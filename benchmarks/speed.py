@@ -164,7 +164,7 @@ def ten_times(bench: Bench) -> None:
         if not (out / "flight").exists():
             bench.run("ns-iw-attack", "video", release, "--output-dir", out / "flight", "--fps", 3)
         frames = [pixels for _, pixels in sample_frames(out / "flight" / "video.mp4", 15) for _ in range(8)]
-        write_video(out / "long.mp4", frames * loops, 24, crf=23)
+        write_video(out / "long.mp4", frames * loops, 24)
         return bench.run("ns-iw-extract", out / "long.mp4", "--key", key.path, "--output-dir", out / "report")
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -35,6 +35,7 @@ attacks:
   - images: {smooth-chroma: 3}
   - images: {smooth-chroma: 3, smooth-luma: [0.02, 0.05, 0.1]}
   - video
+  - video: {fps: 6, qp: 28}
   # New weights
   - overwrite: {steps: 600}
   - refit-mlp: {steps: 600}

@@ -11,6 +11,8 @@ from typing import IO
 
 from iwnerf_ns.errors import InputError
 
+PARTIAL = ".partial-"
+
 
 @contextmanager
 def atomic_write(
@@ -18,7 +20,7 @@ def atomic_write(
 ) -> Iterator[IO[bytes]]:
     """Write to a temporary file in `scratch` (by default beside `path`), then put it in place in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    handle, temporary = tempfile.mkstemp(prefix=".partial-", dir=scratch or path.parent)
+    handle, temporary = tempfile.mkstemp(prefix=PARTIAL, dir=scratch or path.parent)
     try:
         with os.fdopen(handle, "wb") as file:
             yield file
@@ -41,7 +43,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     """Fill a hidden folder beside `path`, then give it that name. Nothing is ever overwritten."""
     require_empty(path)
     path = path.resolve()
-    staging = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    staging = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
     staging.mkdir(parents=True)
     try:
         yield staging

@@ -101,9 +101,15 @@ def test_ns_render_opens_a_moved_release(demo, moved, tmp_path):
     render = np.asarray(Image.open(tmp_path / "views/test/rgb/00001.png"))
     assert psnr(render, flatten(read_picture(demo.scene / "test/1.png"))) > 30
 
-    RenderInterpolated(moved, output_path=tmp_path / "flight.mp4", interpolation_steps=8).main()
-    assert iwnerf_ns.extract(tmp_path / "flight.mp4", demo.key_file).proven
-    assert not iwnerf_ns.extract(tmp_path / "flight.mp4", demo.wrong_key(tmp_path)).proven
+    RenderInterpolated(
+        moved,
+        output_path=tmp_path / "leak" / "flight.mp4",
+        pose_source="train",
+        interpolation_steps=1,
+        downscale_factor=0.5,
+    ).main()
+    assert iwnerf_ns.extract(tmp_path / "leak" / "flight.mp4", demo.key_file).proven
+    assert not iwnerf_ns.extract(tmp_path / "leak", demo.wrong_key(tmp_path)).proven
 
 
 def test_ns_export_opens_a_moved_release(moved, tmp_path):

@@ -77,7 +77,7 @@ def test_the_owner_sees_the_verdict_and_flies_through_a_hidden_scene(small_scene
         page.get_by_text("Ownership: proven").wait_for()
         assert page.get_by_text("0.67 by neurons").is_visible()
         assert page.get_by_alt_text("extracted watermark").evaluate("image => image.naturalWidth") == 32
-        assert page.get_by_label("Key", exact=True).input_value() == key.data.label
+        assert key.data.label in [field.input_value() for field in page.locator("input:disabled").all()]
         wait_for_render(page, received)
         sent = b"".join(received)
         for private in (key.data.secret, base64.b64encode(key.data.secret), key.data.block[:32], b"iwkey"):

@@ -22,7 +22,7 @@ class _EachTensor(Attack):
         raise NotImplementedError
 
     def apply(self, model: Model, folder: Path) -> Model:
-        prefixes = {"mlp": MLP, "grid": "scene.grid.", "all": (MLP, "scene.grid.")}[self.target]
+        prefixes = {"mlp": (MLP,), "grid": ("scene.grid.",), "all": (MLP, "scene.grid.")}[self.target]
         generator, tensors = self.generator(), model.saved.tensors
         return model.with_tensors({n: self.change(v, generator) for n, v in tensors.items() if n.startswith(prefixes)})
 

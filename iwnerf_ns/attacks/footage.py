@@ -114,8 +114,8 @@ class Video(_Footage):
     """Length."""
     fps: Annotated[int, Meta(ge=1, le=120)] = 24
     """Frames a second."""
-    crf: Annotated[int, Meta(ge=0, le=51)] = 23
-    """x264's quality; higher is worse."""
+    qp: Annotated[int, Meta(ge=0, le=51)] | None = None
+    """x264's quantiser; higher is worse. By default, the one that ns-render uses."""
 
     def apply(self, model: Model, folder: Path) -> Leak:
         stops = [camera.view for camera in model.saved.header.test[:5]]
@@ -125,5 +125,5 @@ class Video(_Footage):
         places = np.stack([np.interp(times, range(len(poses)), axis) for axis in poses[..., 3].T], -1)
         views = (stops[0].posed(np.column_stack(pose)) for pose in zip(turns, places, strict=True))
         frames = (self.processed(view, shoot(model.scene, view).pixels, generator)[1] for view in views)
-        write_video(folder / "video.mp4", frames, self.fps, self.crf)
+        write_video(folder / "video.mp4", frames, self.fps, self.qp)
         return Leak(folder / "video.mp4")

@@ -23,12 +23,12 @@ from iwnerf_ns.plugin.run import train
 
 def thief_config(model: Model, scratch: Path, steps: int, seed: int, **changes: Any) -> IwTrainerConfig:
     """The model's own preset, by default without marks."""
-    config = replace(preset(model.saved.header.method), output_dir=scratch, max_num_iterations=steps, steps_per_save=0)
+    config = preset(model.saved.header.method).changed(output_dir=scratch, max_num_iterations=steps, steps_per_save=0)
     config.machine.seed = seed
     config.pipeline.model = replace(
         config.pipeline.model, architecture=model.saved.header.architecture, refine_poses=False, appearance=False
     )
-    return replace(config, **({"unmarked": True} | changes))
+    return config.changed(**({"unmarked": True} | changes))
 
 
 def trained(config: IwTrainerConfig) -> Checkpoint:

@@ -14,6 +14,7 @@ from iwnerf_ns.errors import InputError, reading
 Pixels = NDArray[np.uint8]
 MAX_PIXELS = 170_000_000
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".avif")
+VIDEO_SUFFIXES = (".gif", ".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi")
 FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
 """Listed because Pillow would otherwise hand a PostScript file, whatever its name, to Ghostscript."""
 

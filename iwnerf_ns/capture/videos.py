@@ -49,13 +49,19 @@ def sample_frames(path: Path, count: int) -> list[tuple[float, Pixels]]:
     return list(frames.items())
 
 
-def write_video(path: Path, frames: Iterable[Pixels], rate: float, crf: int = 18) -> None:
-    """H.264 in 4:2:0, which every player opens. An odd last row or column is repeated."""
+def write_video(path: Path, frames: Iterable[Pixels], rate: float, qp: int | None = None) -> None:
+    """H.264 in 4:2:0, which every player opens. An odd last row or column is repeated.
+
+    The default quantiser is that of `ns-render`, which takes it from mediapy.
+    """
     with av.open(str(path), "w") as container:
-        stream: Any = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), {"crf": str(crf)})
+        stream: Any = container.add_stream("libx264", Fraction(rate).limit_denominator(1001))
         for index, pixels in enumerate(frames):
             even = np.pad(pixels, ((0, len(pixels) % 2), (0, pixels.shape[1] % 2), (0, 0)), mode="edge")
             if index == 0:
                 stream.height, stream.width, stream.pix_fmt = *even.shape[:2], "yuv420p"
+                stream.options = {
+                    "qp": str((20 if stream.height * stream.width <= 640 * 480 else 28) if qp is None else qp)
+                }
             container.mux(stream.encode(av.VideoFrame.from_ndarray(even, format="rgb24")))
         container.mux(stream.encode())

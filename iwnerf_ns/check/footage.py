@@ -37,6 +37,9 @@ def read_footage(path: Path) -> tuple[list[Picture], list[Path]]:
     elif path.is_dir():
         folders = [path, *sorted(child for child in path.glob("[!.]*") if child.is_dir())]
         hints = dict.fromkeys(next(filter(None, map(list_pictures, folders)), []))
+        videos = [child for child in path.glob("[!.]*") if child.suffix.lower() in pictures.VIDEO_SUFFIXES]
+        if not hints and len(videos) == 1 and videos[0].is_file():
+            return read_footage(videos[0])
     elif path.suffix.lower() in pictures.SUFFIXES:
         hints = {path: None}
     else:

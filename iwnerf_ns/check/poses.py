@@ -139,5 +139,5 @@ def _similarity(pairs: list[tuple[View, View]]) -> tuple[NDArray, float, NDArray
     source, target = (np.array([view.matrix for view in views]) for views in zip(*pairs, strict=True))
     left, _, right = np.linalg.svd((target[..., :3] @ source[..., :3].swapaxes(1, 2)).sum(0))
     rotation = left @ right
-    scale = float(np.linalg.norm(target[..., 3].std(0)) / max(np.linalg.norm(source[..., 3].std(0)), 1e-12))
+    scale = float(np.linalg.norm(target[..., 3].std(0)) / np.linalg.norm(source[..., 3].std(0)).clip(1e-12))
     return rotation, scale, target[..., 3].mean(0) - scale * rotation @ source[..., 3].mean(0)

@@ -48,7 +48,7 @@ def _picture(release: Path, checks: dict[str, Findings]) -> Figure:
     scene.set_title("The released scene")
     for axes, (name, findings) in zip(panels, checks.items(), strict=True):
         report = findings.report
-        axes.set_title(f"{name}: {'proven' if report.proven else 'not proven'}\nlog10 p = {report.log10_p:.0f}")
+        axes.set_title(f"{name}: {'proven' if report.proven else 'not proven'}\nlog10 p = {round(report.log10_p)}")
         if findings.extracted:
             axes.imshow(findings.extracted.pixels[0])
     for axes in figure.axes:

@@ -27,7 +27,7 @@ def neuron_scores(weights: Weights, depth: int) -> list[dict[str, NDArray]]:
     for layer in range(depth):
         sides = [matrices[layer]] * (layer > 0) + [matrix.T for matrix in matrices[layer + 1 : layer + 2]]
         measured = [_statistics(side) for side in sides]
-        scores.append({name: sum(rankdata(side[name]) for side in measured) for name in measured[0]})
+        scores.append({name: np.sum([rankdata(side[name]) for side in measured], 0) for name in measured[0]})
     return scores
 
 

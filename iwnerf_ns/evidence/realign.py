@@ -76,7 +76,8 @@ def realign(mlp: SuspectMLP, g: list[NDArray]) -> Alignment | None:
     if (match := _first_layer(mlp, g[0], rounds=2)) is None:
         return None
     _, order, first_scores, name = match
-    path, orders = (name,), [order]
+    path: Path = (name,)
+    orders = [order]
     for wanted in g[1:]:
         options = [
             (*_assign(wanted @ mlp.layer((*path, name)).normal[:, orders[-1]].T), name) for name in mlp.candidates(path)

@@ -74,7 +74,7 @@ def lsb(subject: Subject) -> Rows:
             files.append(PhotoFile(f"{scratch}/{index}.png", mask=file.mask))
             masks.append(pixels[..., 3] == 255 if pixels.shape[-1] == 4 else np.ones(pixels.shape[:2], bool))
             Image.fromarray(pixels).save(files[-1].path, compress_level=1)
-        config = replace(subject.config, output_dir=Path(scratch), data=None)
+        config = subject.config.changed(output_dir=Path(scratch), data=None)
         config.pipeline.datamanager.data = None
         config.pipeline.datamanager.dataparser.data = Path()
         fresh = Scene(header.architecture, header.space).state_dict()

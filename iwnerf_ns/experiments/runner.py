@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +81,7 @@ class Lab:
         # Named by its settings, so that experiments share runs.
         name = _digest([str(config.pipeline.datamanager.data), arguments])
         key = None if config.unmarked else self.folder / "keys" / f"{name}.iwkey"
-        return replace(config, output_dir=self.folder / "runs", timestamp=name, key=key)
+        return config.changed(output_dir=self.folder / "runs", timestamp=name, key=key)
 
     def _trained(self, run: Run) -> Model:
         config = self._config(run)
@@ -91,7 +91,7 @@ class Lab:
             shutil.move(config.key, config.key.with_suffix(f".{Key.load(config.key).id}.unused"))
         if not saved or Model.open(saved[0]).saved.step + 1 < config.max_num_iterations:
             self.say(f"  training {run.name}")
-            train(replace(config, load_checkpoint=saved[0] if saved else None))
+            train(config.changed(load_checkpoint=saved[0] if saved else None))
         return Model.open(config.get_base_dir())
 
     def _rows(self, experiment: Experiment, run: Run, folder: Path) -> Rows:

@@ -53,7 +53,7 @@ class View:
         width, height = min(side, self.width), min(side, self.height)
         return self.cropped((self.width - width) // 2, (self.height - height) // 2, width, height)
 
-    def pixel_grid(self) -> NDArray[np.float64]:
+    def pixel_grid(self) -> NDArray:
         return np.stack(np.meshgrid(np.arange(self.width), np.arange(self.height)), -1) + 0.5
 
     def slopes(self, pixels: NDArray) -> NDArray[np.float64]:

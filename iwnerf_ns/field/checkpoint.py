@@ -16,7 +16,7 @@ from iwnerf_ns.errors import InputError, reading
 from iwnerf_ns.field.architecture import MAX_WIDTH, Architecture, Space
 from iwnerf_ns.field.archive import Archive, StoredTensor
 from iwnerf_ns.field.camera import Matrix, View
-from iwnerf_ns.files import atomic_write
+from iwnerf_ns.files import PARTIAL, atomic_write
 
 if TYPE_CHECKING:
     from iwnerf_ns.field.scene import Scene
@@ -142,6 +142,8 @@ class Checkpoint:
         """
         path = run / MODELS_FOLDER / f"step-{self.step:09d}.ckpt"
         previous = next(iter(saved_steps(path.parent)), path)
+        for left_by_a_kill in run.glob(f"{PARTIAL}*"):
+            left_by_a_kill.unlink()
         with atomic_write(previous, scratch=run) as file:
             self.write(file, **extra)
         return previous.replace(path)

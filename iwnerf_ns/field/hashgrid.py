@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.field.architecture import GridShape
-from iwnerf_ns.field.hashgrid_cpu import PRIMES, CpuLookup
 
 Implementation = Literal["fast", "torch", "tcnn"]
+PRIMES = (2654435761, 805459861)
 
 
 def level_layout(shape: GridShape) -> tuple[list[float], list[tuple[int, int, int]]]:
@@ -92,6 +92,8 @@ class HashGrid(nn.Module):
             return torch.func.functional_call(self._tcnn[0], {"params": self.table.flatten()}, (points,))
         back_end: Callable[..., Tensor] = lookup
         if self.implementation == "fast" and points.device.type == "cpu":
+            from iwnerf_ns.field.hashgrid_cpu import CpuLookup
+
             back_end = CpuLookup.apply
         elif self.implementation == "fast" and points.is_cuda and torch.cuda.get_device_capability() >= (7, 0):
             back_end = compiled_lookup(dynamic=not self.training)

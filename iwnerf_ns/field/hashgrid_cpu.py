@@ -11,7 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-PRIMES = (2654435761, 805459861)
+from iwnerf_ns.field.hashgrid import PRIMES
+
 BLOCK = 256
 """Points whose corners are worked out together, in loops simple enough to vectorise."""
 

@@ -12,6 +12,7 @@ from iwnerf_ns.marks.pattern import Pattern
 AMPLITUDE_PER_ERROR = 0.2
 """The pattern's amplitude as a share of the scene's own RMS error, which fixes its cost in decibels."""
 AMPLITUDE_RANGE = (0.003, 0.008)
+JITTER = 0.03
 
 
 class Embedding:
@@ -19,7 +20,11 @@ class Embedding:
         device = scene.warp.corner.device
         self.scene = scene
         self.strength = strength
-        targets = key.secret.initial_weights(key.data.carrier)
+        # A little off `g`, or a neuron that never fires would show its initial weights exactly.
+        targets = {
+            name: g + JITTER * key.data.carrier.sigma(name) * key.secret.normal(f"jitter/{name}", *g.shape)
+            for name, g in key.secret.initial_weights(key.data.carrier).items()
+        }
         frozen = {name: np.zeros(target.shape, bool) for name, target in targets.items()}
         for (name, index), matrix in zip(key.masks.blocks().items(), key.block, strict=True):
             targets[name][index], frozen[name][index] = matrix, True

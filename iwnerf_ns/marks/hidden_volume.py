@@ -1,7 +1,6 @@
 """Rendering and fitting the watermark network as a radiance field."""
 
 import itertools
-import os
 from collections.abc import Callable
 
 import numpy as np
@@ -15,8 +14,6 @@ from iwnerf_ns.field.architecture import Space
 from iwnerf_ns.field.camera import View
 from iwnerf_ns.field.scene import Volume
 from iwnerf_ns.marks.media import Function, Objective
-
-K = lambda n, d: type(d)(os.environ.get(n, d))
 
 CELLS = 64
 UNITS = 150.0

@@ -94,5 +94,5 @@ class Masks:
 
     def notation(self) -> str:
         """As the paper writes it: a bit for each layer, then a bit for each neuron of each chosen layer."""
-        masks = [[layer in self.neurons for layer in range(len(self.widths))], *map(self.bits, self.neurons)]
+        masks = [np.isin(np.arange(len(self.widths)), list(self.neurons)), *map(self.bits, self.neurons)]
         return "{" + ", ".join("".join(str(int(bit)) for bit in mask) for mask in masks) + "}"

@@ -1,7 +1,7 @@
 """The flags of `ns-train iw-nerf`, and what is checked before a run folder is made."""
 
 import inspect
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -67,6 +67,9 @@ class IwTrainerConfig(TrainerConfig):
             self.load_step = int(steps[0].stem.removeprefix("step-"))
             self.pipeline.checkpoint, self.pipeline.owner_key = steps[0], self.key
 
+    def changed(self, **changes: Any) -> "IwTrainerConfig":
+        return replace(self, **changes)
+
     def get_base_dir(self) -> Path:
         return self.opened_in or super().get_base_dir()
 
@@ -121,7 +124,7 @@ class IwTrainerConfig(TrainerConfig):
             self.machine.device_type = "cpu"
         # Absolute, so that the run reopens from any working directory.
         manager = self.pipeline.datamanager
-        if (data := manager.data or manager.dataparser.data) != Path() or self.data:
+        if (data := self.data or manager.data or manager.dataparser.data) != Path() or self.data:
             manager.data = data.resolve()
         self.key = self.key.absolute() if self.key else None
         super().save_config()

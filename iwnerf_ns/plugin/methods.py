@@ -1,7 +1,6 @@
 """The three presets that `ns-train` offers."""
 
 import copy
-from dataclasses import replace
 from pathlib import Path
 
 import yaml
@@ -78,7 +77,7 @@ def preset(name: str) -> IwTrainerConfig:
 
 def write_model(saved: Checkpoint, folder: Path, tensor_names: dict[str, str] | None = None) -> Path:
     """Write a folder that nerfstudio's tools open. Its config.yml is the preset's, so it names no local path."""
-    config = replace(preset(saved.header.method), experiment_name="scene", timestamp="copy")
+    config = preset(saved.header.method).changed(experiment_name="scene", timestamp="copy")
     config.pipeline.model.architecture = saved.header.architecture
     config.pipeline.tensor_names = tensor_names
     path = saved.save(folder)

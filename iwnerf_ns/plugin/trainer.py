@@ -33,7 +33,7 @@ class IwTrainer(Trainer):
 
     def __init__(self, config: "IwTrainerConfig", local_rank: int = 0, world_size: int = 1) -> None:
         # The field mixes precision itself, in bfloat16, so nerfstudio's autocast and loss scaling stay off.
-        super().__init__(replace(config, mixed_precision=False), local_rank, world_size)
+        super().__init__(config.changed(mixed_precision=False), local_rank, world_size)
         self.config = config
         self._total_steps = config.max_num_iterations
         if self.device.startswith("cuda"):
@@ -75,7 +75,7 @@ class IwTrainer(Trainer):
 
     def train(self) -> None:
         """End at the step count asked for, where nerfstudio would add it to a resumed run's."""
-        self.config = replace(self.config, max_num_iterations=self._total_steps - self._start_step)
+        self.config = self.config.changed(max_num_iterations=self._total_steps - self._start_step)
         super().train()
 
     def train_iteration(self, step: int) -> tuple[torch.Tensor, dict[str, torch.Tensor], dict[str, Any]]:

@@ -17,7 +17,7 @@ PIXELS_PER_PARAMETER = 3
 
 
 class Clip(Medium):
-    suffixes = (".gif", ".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi")
+    suffixes = pictures.VIDEO_SUFFIXES
     output = "watermark.mp4"
     steps = 3000
 
@@ -31,7 +31,9 @@ class Clip(Medium):
                 if times[-1] - times[0] > MAX_SECONDS or len(times) > 240 * MAX_SECONDS:
                     raise InputError(f"the watermark {path} is longer than {MAX_SECONDS} s, which is the limit")
                 pixels = shown(frame, "rgba")
-                frames.append(pictures.resize(pixels, pictures.size_within(*pixels.shape[1::-1], parameters / 2)))
+                frames.append(
+                    pictures.resize(pixels, pictures.size_within(pixels.shape[1], len(pixels), parameters / 2))
+                )
         if not frames:
             raise InputError(f"{path} holds no video frames")
         if len(frames) == 1:
@@ -44,7 +46,7 @@ class Clip(Medium):
         return cls.of(strip.reshape(count, size[1], size[0], 3), rate=count / seconds)
 
     def write(self, pixels: Pixels, function: Function, path: Path) -> None:
-        write_video(path, pixels, self.content.rate, crf=10)
+        write_video(path, pixels, self.content.rate, qp=10)
 
 
 MEDIUM = Clip
