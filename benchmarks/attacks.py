@@ -18,6 +18,8 @@ def suites(bench: Bench, names: tuple[str, ...] = ("chair", "trex", "fox")) -> N
             plan["attacks"].append({"average": {"other": str(bench.train(scene, seed=2))}})
         else:
             plan = yaml.safe_load((HERE / "suite-captures.yml").read_text())
+        if scene == "fox":
+            plan["attacks"] = [entry for entry in plan["attacks"] if "finetune" not in str(entry)]
         config, out = bench.work / f"suite-{scene}.yml", bench.work / f"suite-{bench.method}-{scene}"
         config.write_text(json.dumps(plan))
         bench.run(

@@ -33,7 +33,8 @@ attacks:
   - images: {noise: 0.02}
   - images: {blur: 0.8}
   - images: {smooth-chroma: 3}
-  - images: {smooth-chroma: 3, smooth-luma: [0.02, 0.05, 0.1]}
+  - images: {smooth-chroma: 3, smooth-luma: [0.02, 0.05, 0.1, 0.2, 0.4]}
+  - images: {smooth-chroma: 3, smooth-luma: 0.1, jpeg: 85}
   - video
   - video: {fps: 6, qp: 28}
   # New weights
