@@ -145,7 +145,7 @@ def test_a_sound_comes_back_at_its_pitch(round_trip, tmp_path):
 
 
 def test_a_scene_comes_back_as_new_views_and_a_turntable(round_trip, small_scene, tmp_path):
-    assert round_trip(watermark=small_scene, watermark_steps=500).watermark.psnr > 19
+    assert round_trip(watermark=small_scene, watermark_steps=300).watermark.psnr > 19
     assert Image.open(tmp_path / "out" / "watermark.png").size == (128, 32)
     (_, front), (_, back) = sample_frames(tmp_path / "out" / "watermark.mp4", 2)
     assert np.abs(front.astype(int) - back).mean() > 5

@@ -60,9 +60,10 @@ def test_a_scene_retrained_in_another_frame_is_proven_on_the_record(demo, model,
     [
         ATTACKS["screenshot"](resize=2.5),
         ATTACKS["images"](posed=True, grade=0.5, crop=0.8),
-        ATTACKS["images"](smooth_chroma=3, jpeg=90),
+        ATTACKS["images"](smooth_chroma=3),
+        ATTACKS["images"](resize=2, jpeg=85),
     ],
-    ids=["screenshot", "posed", "smoothed"],
+    ids=["screenshot", "posed", "smoothed", "jpeg"],
 )
 def test_pictures_are_proven(demo, model, attack, tmp_path):
     (tmp_path / "leak").mkdir()

@@ -27,7 +27,7 @@ class HiddenVolume(Volume):
     baked: Tensor
 
     def __init__(self, space: Space) -> None:
-        super().__init__(space, proposal_samples=96, samples=16)
+        super().__init__(space, proposal_samples=96, samples=24)
         self.register_buffer("baked", torch.zeros(CELLS, CELLS, CELLS))
         self.function: Function = lambda points: points
 
@@ -43,8 +43,9 @@ class HiddenVolume(Volume):
     def bake(self) -> None:
         axis = (torch.arange(CELLS, device=self.baked.device) + 0.5) / CELLS
         density = torch.cat([self.query(part)[0][:, 0] for part in torch.cartesian_prod(axis, axis, axis).split(4096)])
-        # Widened, so that thin parts between the cells' centres are found; capped, so that rays reach them.
-        self.baked = max_pool3d(density.view(1, CELLS, CELLS, CELLS), 3, 1, 1)[0].clamp(max=4.0)
+        # Widened, so that thin parts between the cells' centres are found; capped, so that a ray which
+        # only grazes the widened part still samples what lies behind.
+        self.baked = max_pool3d(density.view(1, CELLS, CELLS, CELLS), 3, 1, 1)[0].clamp(max=2.3)
 
     def propose(self, points: Tensor) -> Tensor:
         return self.baked[(points * CELLS).long().clamp(0, CELLS - 1).unbind(-1)]

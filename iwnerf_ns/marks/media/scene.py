@@ -28,7 +28,7 @@ class HiddenScene(Medium):
     """The key holds a few held-out views, against which an extraction is scored."""
 
     output = "watermark.mp4"
-    steps = 6000
+    steps = 4000
     photos: list[tuple[View, Pixels]]
     """The training views; only a scene that was just read has them."""
 
