@@ -46,3 +46,4 @@ attacks:
   - distill: {smooth-chroma: 3, smooth-luma: 0.05}
   - transform
   - distill: {into: nerfacto}
+  - distill: {into: nerfacto, steps: 3500}
