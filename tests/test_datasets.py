@@ -260,6 +260,8 @@ def test_naming_a_stock_parser_still_works(small_scene, tmp_path):
     from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
 
     copy = shutil.copytree(small_scene, tmp_path / "copy")
-    shutil.copy(copy / "transforms_test.json", copy / "transforms_val.json")
+    shutil.copy(copy / "transforms_train.json", copy / "transforms_val.json")
     run = ns_train(extra=["blender-data", "--data", str(copy)], output_dir=tmp_path, unmarked=True)
-    assert Checkpoint.read(require_checkpoint(run)).header.space == BLENDER_SPACE
+    header = Checkpoint.read(require_checkpoint(run)).header
+    assert header.space == BLENDER_SPACE
+    assert len(header.test) == 4, "the checkpoint records the test split, not the validation split"

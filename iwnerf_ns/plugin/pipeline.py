@@ -106,7 +106,7 @@ class IwPipeline(VanillaPipeline):
             scene.architecture,
             scene.warp.space,
             store_cameras(manager.train_dataset.cameras),
-            store_cameras(manager.eval_dataset.cameras),
+            store_cameras(manager.test_dataset.cameras),
             tuple(outputs.dataparser_transform[:3].flatten().tolist()),
             float(outputs.dataparser_scale),
             tuple(outputs.scene_box.aabb.float().flatten().tolist()),

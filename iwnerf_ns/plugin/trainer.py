@@ -8,7 +8,7 @@ import torch
 from nerfstudio.engine.trainer import Trainer
 from nerfstudio.utils.decorators import check_main_thread
 
-from iwnerf_ns.errors import InputError, exit_on_bad_input
+from iwnerf_ns.errors import InputError, exit_on_bad_input, reading
 from iwnerf_ns.field.checkpoint import MLP, Checkpoint, Training
 from iwnerf_ns.field.shots import pixel_size
 from iwnerf_ns.marks.embedding import Embedding
@@ -61,6 +61,8 @@ class IwTrainer(Trainer):
                 self.optimizers.load_optimizers({"grids": fresh | {"state": moments["grids"]["state"]}})
         # Decoding every photo first means that a bad one leaves no key behind.
         self._rays = manager.train_rays
+        with reading(manager.get_datapath(), "dataset"):
+            self._photos = manager.train_dataset.files(), manager.test_dataset.files()
         model.scene.mixed_precision = config.mixed_precision
         self._key = key_for_run(config, model.scene.architecture.carrier, resumed, self.device)
         self._embedding = Embedding(self._key, model.scene, config.radiance_strength) if self._key else None
@@ -121,8 +123,8 @@ class IwTrainer(Trainer):
     @check_main_thread
     def save_checkpoint(self, step: int) -> None:
         """Of Adam's moments only the grids' are saved, and only while a resume needs them."""
-        manager, rung = self.pipeline.datamanager, self._embedding.rung if self._embedding else None
-        training = Training(self._key is not None, manager.train_dataset.files(), manager.eval_dataset.files(), rung)
+        rung = self._embedding.rung if self._embedding else None
+        training = Training(self._key is not None, *self._photos, rung)
         unfinished = step + 1 < self._total_steps
         moments = {"grids": self.optimizers.optimizers["grids"].state_dict()} if unfinished else {}
         # The viewer's export tab saves from its own thread; mid-step, the block would not be restored yet.

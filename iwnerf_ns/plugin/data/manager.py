@@ -31,6 +31,11 @@ class IwDataManager(VanillaDataManager[PhotoDataset]):
         self.eval_dataloader = RandIndicesEvalDataloader(self.eval_dataset, device=self.device)
 
     @cached_property
+    def test_dataset(self) -> PhotoDataset:
+        """What a checkpoint records. During training, `eval_dataset` is the validation split instead."""
+        return PhotoDataset(self.dataparser.get_dataparser_outputs(split="test"), self.config.camera_res_scale_factor)
+
+    @cached_property
     def train_rays(self) -> RaySource:
         return RaySource(self.train_dataset, self.device)
 
