@@ -54,7 +54,7 @@ def test_vectors():
     assert output[0] == pytest.approx([-0.37108, 0.45623, 0.31034], abs=1e-4)
     pattern = Pattern(SECRET)
     pattern.set_rung(-14)
-    assert pattern(torch.tensor([[0.3, 0.5, 0.7]]))[0].tolist() == pytest.approx([-0.42642, 1.2883, 0.39969], abs=1e-4)
+    assert pattern(torch.tensor([[0.3, 0.5, 0.7]]))[0].tolist() == pytest.approx([-0.3651, 0.7823, 0.8823], abs=1e-4)
 
 
 def test_the_papers_worked_example():
@@ -138,6 +138,7 @@ def test_no_repr_shows_anything_secret(key_file):
         lambda text: text.replace("\n", "\r\n"),
         lambda text: "\ufeff" + text,
         lambda text: json.dumps(json.loads(text), ensure_ascii=False),
+        lambda text: json.dumps(json.loads(text), sort_keys=True),
     ],
 )
 def test_a_key_survives_mail_and_editors(key_file, tmp_path, resave):

@@ -2,6 +2,8 @@ import shutil
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from scipy import stats
 
@@ -10,13 +12,17 @@ from iwnerf_ns.attacks import ATTACKS
 from iwnerf_ns.attacks.base import Model
 from iwnerf_ns.check.colors import Traced, own_shots
 from iwnerf_ns.check.footage import Picture
+from iwnerf_ns.check.inquiry import Inquiry
 from iwnerf_ns.check.poses import Locator, adjust
 from iwnerf_ns.demo.scene import orbit_view
-from iwnerf_ns.evidence.radiance import correlate
+from iwnerf_ns.evidence.whitening import solve, whiten
+from iwnerf_ns.marks.embedding import Embedding
 from iwnerf_ns.marks.record import find_records
+from iwnerf_ns.plugin.calibration import MAX_BOOST, calibrate
 from iwnerf_ns.report import words
+from iwnerf_ns.report.findings import RadianceResult
 
-from support import secret
+from support import secret, stranger
 
 
 @pytest.fixture(scope="module")
@@ -33,12 +39,68 @@ def verdicts(demo, suspect, tmp_path):
 
 
 def test_z_is_standard_normal_for_wrong_keys(demo, model):
-    traced = Traced.of(model.scene, own_shots(model.scene, demo.saved.header.views[:3]), [demo.saved.training.rung])
-    assert correlate(traced.traces, demo.key.secret).z > 12
-    results = [correlate(traced.traces, secret(number)) for number in range(400)]
+    traced = Traced.of(model.scene, next(own_shots(model.scene, demo.saved.header.views)), [demo.saved.training.rung])
+    assert traced.evidence(demo.key.secret).z > 12
+    results = [traced.evidence(secret(number)) for number in range(400)]
     assert min(result.log10_p for result in results) > -9
     assert stats.kstest([result.z for result in results], "norm").pvalue > 1e-6
     assert stats.kstest(np.ravel([result.parts for result in results]), "norm").pvalue > 1e-6
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_solve_agrees_with_lapack(seed):
+    factors, vectors = np.split(np.random.default_rng(seed).normal(size=(5, 3, 4)), [3], -1)
+    matrices = factors @ factors.swapaxes(1, 2) + 0.1 * np.eye(3)
+    np.testing.assert_allclose(solve(matrices.T, vectors[..., 0].T).T, np.linalg.solve(matrices, vectors)[..., 0])
+
+
+def test_whitening_finds_faint_stripes_under_strong_ones_that_cross_them():
+    rows, columns = np.mgrid[:48, :48].astype(np.float32)
+    faint, everywhere = np.sin(rows)[..., None] * np.float32([1, 0, 0]), np.ones((48, 48), bool)
+    strong = 60 * np.sin(columns)[..., None] * np.float32([1, 0, 0])
+    for mark, least, most in ((faint, 0.9, 1), (0 * faint, -0.05, 0.05)):
+        assert least < np.corrcoef(whiten(strong + mark, everywhere).ravel(), faint.ravel())[0, 1] < most
+
+
+def test_a_check_stops_at_its_first_views_only_if_they_leave_no_doubt(demo):
+    keys = [demo.key, stranger(demo.key, 1)]
+    for chances, settled in [((-200, 0), True), ((-200, -8), False), ((-25, 0), False), ((0, 0), False)]:
+        inquiry = Inquiry(keys)
+        for key, log10_p in zip(keys, chances, strict=True):
+            inquiry.offer(key, RadianceResult(0, log10_p, "record", [], [], None))
+        assert inquiry.colors_settled == settled
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "kept"),
+    [
+        (("record", -2), ("record", -1), 1),
+        (("record", -30), ("record", -10), 0),
+        (("record", -30), ("record", -40), 1),
+        (("unconditional", -1), ("record", -5), 0),
+        (("unconditional", -1), ("record", -30), 1),
+    ],
+)
+def test_which_of_two_results_is_reported(demo, first, second, kept):
+    inquiry = Inquiry([demo.key])
+    results = [RadianceResult(0, log10_p, basis, [], [], None) for basis, log10_p in (first, second)]
+    for result in results:
+        inquiry.offer(demo.key, result)
+    assert inquiry.radiance[demo.key.id] is results[kept]
+
+
+def test_a_faint_pattern_is_boosted_and_a_clear_one_is_not(demo, twin):
+    for run, boost in ((demo.run, 1.0), (twin, MAX_BOOST)):
+        embedding = Embedding(demo.key, Model.open(run).scene, 1.0)
+        embedding.set_pattern(demo.saved.training.rung)
+        calibrate(embedding, demo.key.secret, demo.saved.header.views, 0.4)
+        assert embedding.boost is None
+        calibrate(embedding, demo.key.secret, demo.saved.header.views, 0.5)
+        assert embedding.boost == boost
+
+
+def test_the_release_itself_is_at_full_strength(demo):
+    assert iwnerf_ns.extract(demo.release, demo.key_file, radiance=True).radiance.strength == pytest.approx(1, abs=0.02)
 
 
 def test_a_new_mlp_is_proven_from_its_colours_with_no_flag(demo, model, tmp_path):
@@ -80,7 +142,8 @@ def test_averaging_with_another_copy_halves_the_strength(demo, model, twin, tmp_
 
 
 def test_the_original_photos_and_an_unmarked_twin_are_located_but_not_proven(demo, twin, tmp_path):
-    for suspect in (demo.scene / "train", ATTACKS["images"]().run(Model.open(twin), tmp_path).path):
+    leaks = (ATTACKS["images"](), ATTACKS["video"](fps=2, resize=2))
+    for suspect in (demo.scene / "train", *(leak.run(Model.open(twin), tmp_path).path for leak in leaks)):
         report = iwnerf_ns.extract(suspect, demo.key_file)
         assert len(report.radiance.views) >= 3
         assert not report.proven

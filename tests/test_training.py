@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -105,6 +106,13 @@ def test_resume_finds_its_key_keeps_the_block_and_ends_where_asked(flags, demo, 
     assert not np.array_equal(saved_in(first).mlp["layer2"], saved_in(trainer.base_dir).mlp["layer2"])
 
 
+def test_resume_keeps_the_patterns_size_and_boost(flags):
+    first = saved_in(run := ns_train(**flags, watermark_text="A"))
+    replace(first, training=replace(first.training, rung=-7, boost=2.5)).save(run)
+    resumed = saved_in(ns_train(**flags, load_dir=run, max_num_iterations=22)).training
+    assert (resumed.rung, resumed.boost) == (-7, 2.5)
+
+
 def test_a_killed_run_leaves_key_and_checkpoint_whole_and_resumes(flags, tmp_path):
     marks = {"watermark_text": "A", "key": tmp_path / "k.iwkey"}
     command = ["ns-train", "iw-nerf-lite", *arguments(**flags, **marks, max_num_iterations=10**5, steps_per_save=1)]
@@ -136,7 +144,7 @@ def marked_trainer(flags, **changes):
     """With everything on that a real capture gets."""
     switches = {"pipeline__model__refine_poses": True, "pipeline__model__appearance": True}
     trainer = train(configure(**flags, watermark_text="A", **switches, **changes))
-    trainer._embedding.start_pattern(-10)
+    trainer._embedding.set_pattern(-10)
     return trainer
 
 

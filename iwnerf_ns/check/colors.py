@@ -1,5 +1,7 @@
 """The radiance test's two routes: geometry from the suspect itself, or from the owner's record."""
 
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,6 +11,7 @@ from iwnerf_ns.check.footage import Picture
 from iwnerf_ns.check.inquiry import Inquiry
 from iwnerf_ns.check.poses import Locator
 from iwnerf_ns.evidence import radiance
+from iwnerf_ns.evidence.verdict import SUGGESTIVE_LOG10_P
 from iwnerf_ns.field.camera import View, spread_out
 from iwnerf_ns.field.checkpoint import Checkpoint
 from iwnerf_ns.field.scene import Scene
@@ -16,11 +19,15 @@ from iwnerf_ns.field.shots import Shot, pixel_size, shoot
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.marks.pattern import rung_for
 from iwnerf_ns.marks.record import Record
+from iwnerf_ns.marks.secret import Secret
 from iwnerf_ns.report.findings import Match, RadianceResult
 
-VIEWS = 12
+STAGES = (3, 12)
+"""Views tested at first, and in all if those leave any doubt."""
 MAX_SIDE = 512
 """Of a larger picture only the middle is rendered, at full resolution."""
+MAX_LICENSEES = 4
+"""Beside the first, how many copies of one capture are tested on their own geometry."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,6 @@ class Traced:
 
     traces: dict[int, radiance.Trace]
     names: list[str]
-    pixels: int
 
     @classmethod
     def of(cls, scene: Scene, shots: dict[str, Shot], rungs: list[int]) -> "Traced":
@@ -37,20 +43,26 @@ class Traced:
         for shot in shots.values():
             points = scene.warp(torch.tensor(shot.points()).float().to(scene.warp.corner.device))
             surfaces.append(radiance.Surface(shot.pixels, points.nan_to_num().clamp(0, 1).cpu().numpy(), shot.opaque))
-        pixels = sum(int(surface.valid.sum()) for surface in surfaces)
-        return cls({rung: radiance.trace(surfaces, rung) for rung in rungs}, list(shots), pixels)
+        return cls(radiance.trace(surfaces, rungs), list(shots))
+
+    def evidence(self, secret: Secret) -> radiance.RadianceEvidence:
+        return radiance.correlate(self.traces, secret, len(STAGES))
 
     def result(self, key: Key, record: Record | None, basis: Literal["unconditional", "record"]) -> RadianceResult:
-        evidence, strength = radiance.correlate(self.traces, key.secret), None
-        if record and (original := record.statement.radiance_z) and self.pixels:
-            strength = evidence.z / original * (max(record.statement.radiance_pixels, 0) / self.pixels) ** 0.5
+        evidence, strength = self.evidence(key.secret), None
+        if record and (released := record.statement.radiance_clarity):
+            original = released[0 if basis == "unconditional" and len(self.names) <= STAGES[0] else -1]
+            strength = evidence.clarity / original if original > 0 else None
         return RadianceResult(evidence.z, evidence.log10_p, basis, self.names, evidence.parts.tolist(), strength)
 
 
-def own_shots(scene: Scene, views: list[View]) -> dict[str, Shot]:
-    """The fixed rule: the model's own training cameras, spread out."""
-    chosen = spread_out(views, VIEWS)
-    return {f"render {number}": shoot(scene, view.central(MAX_SIDE)) for number, view in enumerate(chosen, 1)}
+def own_shots(scene: Scene, views: list[View], stages: tuple[int, ...] = STAGES) -> Iterator[dict[str, Shot]]:
+    """The fixed rule: the model's own training cameras, spread out. Each stage includes those before it."""
+    chosen, shots = spread_out(views, stages[-1]), {}
+    for count, view in enumerate(chosen, 1):
+        shots[f"render {count}"] = shoot(scene, view.central(MAX_SIDE))
+        if count in (*stages, len(chosen)):
+            yield dict(shots)
 
 
 def own_rungs(scene: Scene, views: list[View]) -> list[int]:
@@ -68,10 +80,12 @@ def examine_renders(saved: Checkpoint, inquiry: Inquiry) -> None:
     if not (rungs := own_rungs(scene, views)):
         inquiry.notes.append("The colours were not tested: the model shows no surface from its own cameras.")
         return
-    shots = own_shots(scene, views)
-    traced = Traced.of(scene, shots, rungs)
-    for key in keys:
-        inquiry.radiance[key.id] = traced.result(key, inquiry.record(key), "unconditional")
+    for shots in own_shots(scene, views):
+        traced = Traced.of(scene, shots, rungs)
+        for key in keys:
+            inquiry.offer(key, traced.result(key, inquiry.record(key), "unconditional"))
+        if inquiry.colors_settled:
+            break
     if not any(map(inquiry.proves, inquiry.radiance.values())):
         # The scene may have been moved or retrained in another frame.
         examine_pictures([Picture(name, shot.pixels, shot.view) for name, shot in shots.items()], inquiry)
@@ -83,16 +97,12 @@ def examine_pictures(pictures: list[Picture], inquiry: Inquiry) -> None:
     for key in inquiry.keys:
         if (record := inquiry.record(key)) and record.statement.rung is not None:
             scenes.setdefault(record.statement.frame_sha256, []).append((key, record))
-    for licensees in scenes.values():
-        # One licensee's geometry is close enough to tell which of the others deserve a test on their own.
-        rungs = sorted({record.statement.rung for _, record in licensees if record.statement.rung is not None})
-        traced = _test_on_record(*licensees[0], pictures, rungs, inquiry)
-        if traced and len(licensees) > 1:
-            ranked = sorted(
-                (traced.result(*pair, "record").log10_p, index) for index, pair in enumerate(licensees[1:], 1)
-            )
-            for _, index in [entry for place, entry in enumerate(ranked[:4]) if entry[0] < -3 or place == 0]:
-                _test_on_record(*licensees[index], pictures, rungs, inquiry)
+    locator_for = functools.lru_cache(MAX_LICENSEES + 1)(Locator)
+    for stride in sorted({-(-len(pictures) // count) for count in STAGES}, reverse=True):
+        for licensees in scenes.values():
+            _test_licensees(licensees, pictures[::stride], locator_for, inquiry)
+        if inquiry.colors_settled:
+            break
     if scenes and not inquiry.radiance:
         inquiry.notes.append(
             "No camera pose was found: the pictures could not be matched to a released scene, so they were not "
@@ -100,17 +110,27 @@ def examine_pictures(pictures: list[Picture], inquiry: Inquiry) -> None:
         )
 
 
-def _test_on_record(
-    key: Key, record: Record, pictures: list[Picture], rungs: list[int], inquiry: Inquiry
-) -> Traced | None:
-    locator = Locator(record)
-    located = locator.locate_all(pictures)
-    if not located:
-        return None
-    traced = Traced.of(locator.scene, {found.name: found.suspect for found in located}, rungs)
-    result = traced.result(key, record, "record")
-    # A result on the suspect's own geometry stands unless this one proves what it could not.
-    if key.id not in inquiry.radiance or inquiry.proves(result):
-        inquiry.radiance[key.id] = result
-        inquiry.matches[key.id] = [Match(found.name, found.suspect.pixels, found.owner) for found in located]
-    return traced
+def _test_licensees(
+    licensees: list[tuple[Key, Record]],
+    pictures: list[Picture],
+    locator_for: Callable[[Record], Locator],
+    inquiry: Inquiry,
+) -> None:
+    """The copies of one capture. The first's geometry is close enough to tell which others deserve their own test."""
+    rungs = sorted({record.statement.rung for _, record in licensees if record.statement.rung is not None})
+
+    def test(key: Key, record: Record) -> Traced | None:
+        locator = locator_for(record)
+        if not (located := locator.locate_all(pictures)):
+            return None
+        traced = Traced.of(locator.scene, {found.name: found.suspect for found in located}, rungs)
+        matches = [Match(found.name, found.suspect.pixels, found.owner) for found in located]
+        inquiry.offer(key, traced.result(key, record, "record"), matches)
+        return traced
+
+    first, *others = licensees
+    if traced := test(*first):
+        ranked = sorted((traced.evidence(key.secret).log10_p, index) for index, (key, _) in enumerate(others))
+        for place, (log10_p, index) in enumerate(ranked[:MAX_LICENSEES]):
+            if log10_p < SUGGESTIVE_LOG10_P or (place == 0 and not inquiry.colors_settled):
+                test(*others[index])

@@ -17,7 +17,7 @@ MAX_PICTURES = 12
 """Spread evenly over the folder or the video."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Picture:
     name: str
     pixels: Pixels

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 
-from iwnerf_ns.evidence.verdict import PROVEN_LOG10_P, corrected, is_proven
+from iwnerf_ns.evidence.verdict import DECISIVE_LOG10_P, PROVEN_LOG10_P, SUGGESTIVE_LOG10_P, corrected, is_proven
 from iwnerf_ns.evidence.watermark import Extracted
 from iwnerf_ns.marks.key import Key, now
 from iwnerf_ns.marks.record import Record, find_records
@@ -44,6 +44,19 @@ class Inquiry:
 
     def proves(self, result: WeightResult | RadianceResult) -> bool:
         return is_proven(result.log10_p, len(self.keys))
+
+    def offer(self, key: Key, result: RadianceResult, matches: list[Match] | None = None) -> None:
+        """More views replace fewer, and a stronger proof a weaker. Only a proof replaces an unconditional result."""
+        earlier = self.radiance.get(key.id)
+        undecided = earlier is None or (earlier.basis == result.basis and not self.proves(earlier))
+        if undecided or (earlier and self.proves(result) and result.log10_p < earlier.log10_p):
+            self.radiance[key.id], self.matches[key.id] = result, matches or []
+
+    @property
+    def colors_settled(self) -> bool:
+        """Some key is far past proof, and no other is halfway there."""
+        found = [result.log10_p for result in self.radiance.values() if result.log10_p < SUGGESTIVE_LOG10_P]
+        return bool(found) and max(found) < DECISIVE_LOG10_P
 
     @property
     def proven(self) -> list[Key]:

@@ -88,6 +88,7 @@ def _track(owner: Shot, pixels: Pixels) -> View | None:
 class Locator:
     def __init__(self, record: Record) -> None:
         self._record = record
+        self._by_features: dict[Picture, Located | None] = {}
 
     @cached_property
     def scene(self) -> Scene:
@@ -96,11 +97,11 @@ class Locator:
     def locate_all(self, footage: list[Picture]) -> list[Located]:
         """Where the suspect declares cameras, those that were found place the rest."""
         landmarks = self._record.landmarks()
-        found: dict[int, Located] = {}
-        for index, picture in enumerate(footage):
-            guess = picture.query.guess(landmarks, picture.hint.fx if picture.hint else None)
-            if guess and (located := self._refine(picture, adjust(*guess, free=7))):
-                found[index] = located
+        for picture in footage:
+            if picture not in self._by_features:
+                guess = picture.query.guess(landmarks, picture.hint.fx if picture.hint else None)
+                self._by_features[picture] = self._refine(picture, adjust(*guess, free=7)) if guess else None
+        found = {index: located for index, picture in enumerate(footage) if (located := self._by_features[picture])}
         pairs = [(hint, found[index].suspect.view) for index in found if (hint := footage[index].hint)]
         if len(pairs) >= 2:
             similarity = _similarity(pairs)
@@ -127,11 +128,12 @@ class Locator:
             if (tracked := _track(owner, pictures.resize(pixels, size_now))) is None:
                 return None
             view = tracked.resized(view.width, view.height)
-        owner = shoot(self.scene, view)
         ours, theirs = (_detail(image)[owner.opaque] for image in (owner.pixels, pixels))
         if ours @ theirs <= MIN_AGREEMENT * np.linalg.norm(ours) * np.linalg.norm(theirs):
             return None
-        return Located(picture.name, replace(owner, pixels=pixels), owner.pixels)
+        # The last correction is a fraction of a pixel, so each pixel still shows the surface that was rendered there.
+        depth = np.linalg.norm(owner.points() - view.matrix[:, 3], axis=-1).astype(np.float32)
+        return Located(picture.name, Shot(view, pixels, depth, owner.opacity), owner.pixels)
 
 
 def _similarity(pairs: list[tuple[View, View]]) -> tuple[NDArray, float, NDArray]:

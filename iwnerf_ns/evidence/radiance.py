@@ -4,11 +4,10 @@
 any key, so for an unrelated scene each z is standard normal, and they are independent.
 """
 
+import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -16,13 +15,15 @@ from torch import Tensor
 
 from iwnerf_ns.capture.pictures import Pixels
 from iwnerf_ns.evidence.verdict import log10_p
+from iwnerf_ns.evidence.whitening import Pyramid
 from iwnerf_ns.marks import pattern
 from iwnerf_ns.marks.secret import Secret
 
-NOISE_FLOOR = 0.003
-"""Detail fainter than this is rounding, and must not be whitened up."""
-Trace = list[tuple[Tensor, Tensor]]
-"""For each lattice, its nodes that the suspect shows and `v` at each: (nodes,), (nodes, 3)."""
+MIN_CELL_PIXELS = 2.2
+"""Each lattice is read from the smallest halving of the picture in which its cells are still this wide."""
+Lattice = tuple[Tensor, Tensor]
+"""The nodes that the suspect shows and `v` at each: (nodes,), (nodes, 3)."""
+Trace = list[Lattice]
 
 
 @dataclass(frozen=True)
@@ -48,54 +49,39 @@ class RadianceEvidence:
     parts: NDArray[np.float64]
     """z for each lattice (rows) and channel (luma, two chroma)."""
     rung: int
+    clarity: float
+    """z per root of the finest lattice's nodes shown, so that it does not grow with the area tested."""
 
 
-def _whitened(colors: NDArray, valid: NDArray, cell: float) -> NDArray:
-    """Detail at the scale of `cell` pixels, over its local energy; in chroma, only what luma does not explain."""
+def trace(surfaces: list[Surface], rungs: list[int]) -> dict[int, Trace]:
+    """The keyless half of the test, at each rung."""
+    usable = [(s, size, Pyramid(s.pixels @ pattern.BASIS.T, s.valid)) for s in surfaces if (size := s.pixel_size) > 0]
 
-    def blur(values: NDArray, sigma: float) -> NDArray:
-        return cv2.GaussianBlur(values, (0, 0), sigma).reshape(values.shape)
-
-    def mean_over(sigma: float) -> Callable[[NDArray], NDArray]:
-        coverage = blur(valid, sigma).clip(1e-3)
-        return lambda values: blur(values * valid, sigma) / coverage
-
-    surround, local = mean_over(0.55 * cell), mean_over(max(0.6 * cell, 1.2))
-    colors = mean_over(0.15 * cell)(colors)
-    detail = colors - surround(colors)
-    luma, chroma = detail[..., :1], detail[..., 1:]
-    chroma = chroma - luma * local(luma * chroma) / (local(luma * luma) + NOISE_FLOOR**2)
-    detail = np.dstack([luma, chroma])
-    weighted = detail / (local(detail * detail) + NOISE_FLOOR**2)
-    # Back through the same high-pass, which is its own adjoint.
-    return weighted - surround(weighted)
-
-
-def trace(surfaces: list[Surface], rung: int) -> Trace:
-    """The keyless half of the test."""
-    usable = [(surface, size) for surface in surfaces if (size := surface.pixel_size) > 0]
-    traces = []
-    for cell in pattern.cell_sizes(rung):
-        nodes, values = [torch.zeros(0, dtype=torch.long)], [torch.zeros(0, 3)]
-        for surface, size in usable:
-            colors = (surface.pixels @ (pattern.BASIS.T / 255)).astype(np.float32)
-            valid = surface.valid[..., None].astype(np.float32)
-            whitened = _whitened(colors, valid, min(max(cell / size, 1.5), 32))[surface.valid]
-            ids, weights = pattern.node_ids(torch.from_numpy(surface.points[surface.valid]), cell)
-            shown, sums = _sum_by_node(ids.flatten(), (weights[..., None] * torch.from_numpy(whitened)[:, None]))
-            nodes.append(shown)
+    @functools.cache
+    def lattice(cell: float) -> Lattice:
+        cells, values = [torch.zeros(0, dtype=torch.long)], [torch.zeros(0, 24)]
+        for surface, size, pyramid in usable:
+            level = min(max(int(math.log2(cell / size / MIN_CELL_PIXELS)), 0), 6)
+            kept = np.s_[:: 2**level, :: 2**level]
+            valid = surface.valid[kept]
+            ids, weights = pattern.locate(torch.from_numpy(surface.points[kept][valid]), cell)
+            whitened = torch.from_numpy(pyramid.whitened(level)[valid])
+            # Summed by cell first, which leaves far fewer nodes to sort.
+            shown, sums = _sum_by_id(ids, (weights[..., None] * whitened[:, None]).flatten(1))
+            cells.append(shown)
             values.append(sums)
-        traces.append(_sum_by_node(torch.cat(nodes), torch.cat(values)))
-    return traces
+        return _sum_by_id(pattern.corner_nodes(torch.cat(cells)).flatten(), torch.cat(values).view(-1, 3))
+
+    return {rung: [lattice(cell) for cell in pattern.cell_sizes(rung)] for rung in rungs}
 
 
-def _sum_by_node(nodes: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-    distinct, inverse = nodes.unique(return_inverse=True)
-    return distinct, torch.zeros(len(distinct), 3).index_add_(0, inverse, values.reshape(-1, 3))
+def _sum_by_id(ids: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    distinct, inverse = ids.unique(return_inverse=True)
+    return distinct, torch.zeros(len(distinct), values.shape[1]).index_add_(0, inverse, values)
 
 
-def correlate(traces: dict[int, Trace], secret: Secret) -> RadianceEvidence:
-    """The keyed half, at each rung that was traced; the strongest is returned, with p allowing for the choice."""
+def correlate(traces: dict[int, Trace], secret: Secret, tries: int = 1) -> RadianceEvidence:
+    """The keyed half. The strongest rung is returned, with p allowing for that choice and for `tries` sets of views."""
     lattices = [pattern.lattice(secret, index) for index in range(len(pattern.LATTICES))]
     results = []
     for rung, traced in traces.items():
@@ -108,8 +94,8 @@ def correlate(traces: dict[int, Trace], secret: Secret) -> RadianceEvidence:
         parts = np.array(rows)
         # The subset with the largest sum / sqrt(size) is always the k largest, for some k.
         best = (np.sort(parts, None)[::-1].cumsum() / np.sqrt(np.arange(1, parts.size + 1))).max()
-        searched = math.log10(len(traces) * (2**parts.size - 1))
-        results.append(
-            (best, RadianceEvidence(float(parts.sum() / parts.size**0.5), log10_p(best, searched), parts, rung))
-        )
+        searched = math.log10(tries * len(traces) * (2**parts.size - 1))
+        z = float(parts.sum() / parts.size**0.5)
+        clarity = z / max(len(traced[0][0]), 1) ** 0.5
+        results.append((best, RadianceEvidence(z, log10_p(best, searched), parts, rung, clarity)))
     return max(results, key=lambda result: result[0])[1]

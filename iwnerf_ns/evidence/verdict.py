@@ -6,6 +6,10 @@ from scipy.special import log_ndtr
 
 PROVEN_LOG10_P = -64 * math.log10(2)
 """At 2^-64, trying keys until one fits is out of reach."""
+DECISIVE_LOG10_P = 3 * PROVEN_LOG10_P
+"""Past this, more views would add time and nothing else."""
+SUGGESTIVE_LOG10_P = -3
+"""Past this, a key deserves a closer look."""
 TESTS = 3
 """The weights, the colours on the suspect's own geometry, and the colours on the record's: counted even if not run."""
 

@@ -75,6 +75,8 @@ class Training:
     test: list[PhotoFile] = field(default_factory=list)
     rung: int | None = None
     """The radiance pattern's scale, once it has been chosen."""
+    boost: float | None = None
+    """What its amplitude is multiplied by, once it has been read back."""
 
 
 @dataclass(frozen=True)

@@ -36,16 +36,16 @@ def table_shape(shape: GridShape) -> tuple[int, int]:
     return offset + size, shape.features
 
 
-def cell_corners(
-    positions: Float[Tensor, "*batch 3"],
-) -> tuple[Int[Tensor, "*batch 8 3"], Float[Tensor, "*batch 8"]]:
-    """The integer corners of the cell around each position, and their trilinear weights."""
-    axes = torch.arange(3, device=positions.device)
-    upper = (torch.arange(8, device=positions.device)[:, None] >> axes) & 1
+def corner_offsets(device: torch.device) -> Int[Tensor, "8 3"]:
+    return (torch.arange(8, device=device)[:, None] >> torch.arange(3, device=device)) & 1
+
+
+def enclosing_cells(positions: Float[Tensor, "*batch 3"]) -> tuple[Int[Tensor, "*batch 3"], Float[Tensor, "*batch 8"]]:
+    """The lowest corner of the unit cell around each position, and the trilinear weights of its eight corners."""
     floor = positions.detach().floor()
     fraction = (positions - floor)[..., None, :]
-    sides = torch.where(upper == 1, fraction, 1 - fraction)
-    return floor.long()[..., None, :] + upper, sides[..., 0] * sides[..., 1] * sides[..., 2]
+    sides = torch.where(corner_offsets(positions.device) == 1, fraction, 1 - fraction)
+    return floor.long(), sides[..., 0] * sides[..., 1] * sides[..., 2]
 
 
 def lookup(
@@ -55,8 +55,8 @@ def lookup(
     layout: Int[Tensor, "levels 3"],
 ) -> Float[Tensor, "points levels*features"]:
     """The reference: one gather over points x levels x 8 corners."""
-    corners, weights = cell_corners(points[:, None] * scales[:, None] + 0.5)
-    i, j, k = corners.unbind(-1)
+    cells, weights = enclosing_cells(points[:, None] * scales[:, None] + 0.5)
+    i, j, k = (cells[..., None, :] + corner_offsets(points.device)).unbind(-1)
     offset, size, resolution = layout[:, :, None].unbind(1)
     hashed = (i ^ (j * PRIMES[0]) ^ (k * PRIMES[1])) & 0xFFFFFFFF
     index = torch.where(resolution > 0, i + (j + k * resolution) * resolution, hashed) % size + offset

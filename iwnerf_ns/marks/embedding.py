@@ -9,9 +9,12 @@ from iwnerf_ns.field.scene import Scene
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.marks.pattern import Pattern
 
-AMPLITUDE_PER_ERROR = 0.2
-"""The pattern's amplitude as a share of the scene's own RMS error, which fixes its cost in decibels."""
-AMPLITUDE_RANGE = (0.003, 0.008)
+AMPLITUDE_PER_ERROR = {"bounded": 0.2, "forward": 0.2, "unbounded": 0.32}
+"""The pattern's amplitude as a share of the scene's own RMS error, which fixes its cost in decibels.
+
+An unbounded scene's grid is coarse beside its pixels and learns less of the pattern, so it is offered more.
+"""
+AMPLITUDE_RANGE = (0.003, 0.01)
 JITTER = 0.03
 
 
@@ -38,6 +41,7 @@ class Embedding:
         self._norms = {axis: (self._targets * ~self._frozen).norm(dim=axis, keepdim=True) for axis in (1, 2)}
         self.pattern = Pattern(key.secret).to(device) if key.data.radiance else None
         self.rung: int | None = None
+        self.boost: float | None = None
         # Tensors, so that a captured CUDA graph sees them change.
         self._gain = torch.zeros((), device=device)
         self._error = torch.full((), 1e-3, device=device)
@@ -62,11 +66,11 @@ class Embedding:
         for weight, held in zip(self._marked, torch.where(self._frozen, self._targets, free), strict=True):
             weight.copy_(held)
 
-    def start_pattern(self, rung: int) -> None:
+    def set_pattern(self, rung: int, boost: float | None = None) -> None:
         if self.pattern is not None:
-            self.rung = rung
+            self.rung, self.boost = rung, boost
             self.pattern.set_rung(rung)
-            self._gain.fill_(self.strength)
+            self._gain.fill_(self.strength * (boost or 1))
 
     @torch.no_grad()
     def offset(self, surface: Float[Tensor, "rays 3"], squared_error: Tensor) -> Float[Tensor, "rays 3"] | float:
@@ -74,5 +78,5 @@ class Embedding:
         if self.pattern is None:
             return 0.0
         self._error.lerp_(squared_error, 0.02)
-        amplitude = (AMPLITUDE_PER_ERROR * self._error.sqrt()).clamp(*AMPLITUDE_RANGE)
+        amplitude = (AMPLITUDE_PER_ERROR[self.scene.warp.space.kind] * self._error.sqrt()).clamp(*AMPLITUDE_RANGE)
         return self.pattern(self.scene.warp(surface)) * (amplitude * self._gain)

@@ -151,8 +151,8 @@ class Key:
 
 
 def _digest(body: msgspec.Raw) -> str:
-    """Over the JSON without its white space, so that changed line ends do no harm."""
-    return hashlib.sha256(msgspec.json.format(bytes(body), indent=-1)).hexdigest()
+    """Over the JSON without white space and with its names sorted, so that a tool which reformats it does no harm."""
+    return hashlib.sha256(msgspec.json.encode(msgspec.json.decode(body), order="sorted")).hexdigest()
 
 
 def already_exists(path: Path) -> InputError:

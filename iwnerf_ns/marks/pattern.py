@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 from torch import Tensor, nn
 
-from iwnerf_ns.field.hashgrid import cell_corners
+from iwnerf_ns.field.hashgrid import corner_offsets, enclosing_cells
 from iwnerf_ns.marks.secret import Secret
 
 SLOT_BITS = 16
 CELL_PIXELS = 3.0
-LATTICES = (1, 2)
+LATTICES = (1, 2, 4)
 """Cell sizes, as multiples of the finest."""
 BASIS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 """Orthonormal rows: luma, then two chroma directions, in RGB."""
-GAINS = ((2.2, 0.5, 0.5), (0.6, 0.85, 0.85))
-"""For each lattice and channel. Fine luma gets most: texture hides it, and smoothing it away costs a thief dearly."""
+GAINS = ((1.4, 0.35, 0.35), (1.25, 0.65, 0.65), (0.65, 0.45, 0.45))
+"""For each lattice and channel. Chroma is the easiest to read, but luma costs a thief far more to smooth away."""
 
 
 def rung_for(pixel_size: float) -> int:
@@ -33,11 +33,19 @@ def cell_sizes(rung: int) -> list[float]:
     return [2 ** (rung / 2) * multiple for multiple in LATTICES]
 
 
-def node_ids(points: Float[Tensor, "n 3"], cell: Tensor | float) -> tuple[Int[Tensor, "n 8"], Float[Tensor, "n 8"]]:
-    """The lattice nodes around each point, as 20 bits an axis, and their trilinear weights."""
-    corners, weights = cell_corners(points / cell)
-    i, j, k = (corners & 0xFFFFF).unbind(-1)
-    return i | (j << 20) | (k << 40), weights
+def _packed(nodes: Int[Tensor, "*n 3"]) -> Int[Tensor, "*n"]:
+    i, j, k = (nodes & 0xFFFFF).unbind(-1)
+    return i | (j << 20) | (k << 40)
+
+
+def locate(points: Float[Tensor, "n 3"], cell: Tensor | float) -> tuple[Int[Tensor, "*n"], Float[Tensor, "*n 8"]]:
+    """Each point's cell, named by its lowest node in 20 bits an axis, and its corners' trilinear weights."""
+    cells, weights = enclosing_cells(points / cell)
+    return _packed(cells), weights
+
+
+def corner_nodes(cells: Int[Tensor, "*n"]) -> Int[Tensor, "*n 8"]:
+    return cells[..., None] + _packed(corner_offsets(cells.device))
 
 
 def slots(nodes: Tensor, salts: Tensor) -> Tensor:
@@ -78,8 +86,7 @@ class Pattern(nn.Module):
         self.cells.copy_(torch.tensor(cell_sizes(rung)))
 
     def forward(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:
-        total = torch.zeros_like(points)
-        for colors, salts, cell in zip(self.colors, self.salts, self.cells, strict=True):
-            nodes, weights = node_ids(points, cell)
-            total += (colors[slots(nodes, salts)] * weights[..., None]).sum(1)
-        return total
+        cells, weights = locate(points, self.cells[:, None, None])
+        rows = slots(corner_nodes(cells), self.salts.T[..., None, None]).flatten(1)
+        colors = self.colors.gather(1, rows[..., None].expand(-1, -1, 3)).view(*weights.shape, 3)
+        return (weights[..., None] * colors).sum(0).sum(1)

@@ -35,9 +35,8 @@ class Statement:
     """Equal for models of one capture, whose geometry can therefore stand in for each other's."""
     rung: Annotated[int, Meta(ge=-60, le=10)] | None
     weights_z: float
-    radiance_z: float | None
-    radiance_pixels: int
-    """How many pixels gave `radiance_z`."""
+    radiance_clarity: tuple[float, ...]
+    """z per root lattice node: in the first few of the model's own views, and last in all of them."""
     format: int = FORMAT
 
 

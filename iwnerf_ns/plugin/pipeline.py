@@ -1,6 +1,7 @@
 """The pipeline: builds the model from a checkpoint's own header when there is one, and takes snapshots of it."""
 
 import contextlib
+import functools
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from nerfstudio.utils.rich_utils import CONSOLE
 from torch.nn.parallel import DistributedDataParallel
 
 from iwnerf_ns.errors import InputError, exit_on_bad_input, reading
-from iwnerf_ns.field.checkpoint import Checkpoint, Header
+from iwnerf_ns.field.checkpoint import MLP, Checkpoint, Header
 from iwnerf_ns.plugin.data.manager import IwDataManager
 from iwnerf_ns.plugin.data.stored import StoredDataParserConfig, store_cameras
 from iwnerf_ns.plugin.model import IwModel
@@ -51,6 +52,8 @@ class IwPipeline(VanillaPipeline):
         self.config, self.test_mode, self.world_size = config, test_mode, world_size
         with exit_on_bad_input():
             saved = self._read_checkpoint()
+            self.started_from = replace(saved, tensors={MLP + n: m for n, m in saved.mlp.items()}) if saved else None
+            """The checkpoint, without its grids."""
             data = config.datamanager.data or config.datamanager.dataparser.data
             if saved and config.checkpoint and (data == Path() or not data.exists()):
                 downscale = getattr(config.datamanager.dataparser, "downscale_factor", None) if data == Path() else None
@@ -121,15 +124,16 @@ class IwPipeline(VanillaPipeline):
             if not self.datamanager.eval_dataset.photos:
                 raise InputError("this model's photos are not here, so there is nothing to score its renders against")
         if self.test_mode == "test" and not self.model.lpips:
-            self.model.lpips = _lpips(self.device)
+            self.model.lpips = load_lpips(self.device)
         # One image has no deviation, and NaN is not JSON.
         return super().get_average_eval_image_metrics(
             step, output_path, get_std and len(self.datamanager.eval_dataset) > 1
         )
 
 
-def _lpips(device: torch.device) -> tuple[torch.nn.Module, ...]:
-    """Only `ns-eval` gets here, so nothing is downloaded during training."""
+@functools.cache
+def load_lpips(device: torch.device) -> tuple[torch.nn.Module, ...]:
+    """The metric, or nothing if its AlexNet cannot be downloaded. Training never asks for it."""
     from torchmetrics.image.lpip import LearnedPerceptualImagePatchSimilarity
 
     try:

@@ -12,7 +12,6 @@ from iwnerf_ns.check.colors import Traced, own_rungs, own_shots
 from iwnerf_ns.check.ownership import Location
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.evidence.normal_form import SuspectMLP
-from iwnerf_ns.evidence.radiance import correlate
 from iwnerf_ns.evidence.verdict import is_proven
 from iwnerf_ns.evidence.weights import weigh
 from iwnerf_ns.field.camera import spread_out
@@ -71,25 +70,25 @@ def _verify_and_record(saved: Checkpoint, key: Key, data: bytes, digest: str) ->
     weights = weigh(SuspectMLP(saved.tensors, key.data.carrier), key.secret, search=False)
     if weights is None or not is_proven(weights.log10_p):
         raise InputError(f"the weight mark of {saved.source} does not verify, so nothing was released")
-    rung, z, pixels, found = None, None, 0, b""
+    rung, clarity, found = None, [], b""
     if key.data.radiance:
         scene = saved.scene()
-        shots = own_shots(scene, header.views)
         known = saved.training.rung if saved.training else None
-        traced = Traced.of(scene, shots, own_rungs(scene, header.views) if known is None else [known])
-        evidence = correlate(traced.traces, key.secret) if traced.traces else None
-        if evidence is None or not is_proven(evidence.log10_p):
+        rungs = own_rungs(scene, header.views) if known is None else [known]
+        stages = list(own_shots(scene, header.views)) if rungs else []
+        readings = [Traced.of(scene, shots, rungs).evidence(key.secret) for shots in stages]
+        if not (readings and is_proven(readings[-1].log10_p)):
             raise InputError(
                 f"the radiance mark of {saved.source} does not verify, so nothing was released; "
                 "resume with more steps or a higher --radiance-strength"
             )
-        rung, z, pixels = evidence.rung, evidence.z, traced.pixels
-        rendered = {shot.view: shot for shot in shots.values()}
+        rung, clarity = readings[-1].rung, [reading.clarity for reading in readings]
+        rendered = {shot.view: shot for shot in stages[-1].values()}
         views = [
             v.resized(*size_within(v.width, v.height, landmarks.AREA))
             for v in spread_out(header.views, landmarks.VIEWS)
         ]
         found = landmarks.find_landmarks([rendered.get(view) or shoot(scene, view) for view in views]).tobytes()
     frame = hashlib.sha256(msgspec.json.encode([header.space, header.train])).hexdigest()
-    statement = Statement(now(), digest, hashlib.sha256(found).hexdigest(), frame, rung, weights.z, z, pixels)
+    statement = Statement(now(), digest, hashlib.sha256(found).hexdigest(), frame, rung, weights.z, tuple(clarity))
     return Record.save(key, statement, data, found)

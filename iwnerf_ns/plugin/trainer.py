@@ -10,9 +10,8 @@ from nerfstudio.utils.decorators import check_main_thread
 
 from iwnerf_ns.errors import InputError, exit_on_bad_input, reading
 from iwnerf_ns.field.checkpoint import MLP, Checkpoint, Training
-from iwnerf_ns.field.shots import pixel_size
 from iwnerf_ns.marks.embedding import Embedding
-from iwnerf_ns.marks.pattern import rung_for
+from iwnerf_ns.plugin.calibration import calibrate
 from iwnerf_ns.plugin.data.stored import store_cameras
 from iwnerf_ns.plugin.keys import key_for_run
 from iwnerf_ns.plugin.pipeline import IwPipeline
@@ -22,8 +21,7 @@ if TYPE_CHECKING:
     from iwnerf_ns.plugin.config import IwTrainerConfig
 
 MATURING_STEPS = 1000
-PATTERN_START = 0.2
-"""The share of training after which surfaces are known well enough to size the pattern."""
+STEPS_PER_CALIBRATION = 10
 STEPS_PER_PANEL = 500
 
 
@@ -48,7 +46,7 @@ class IwTrainer(Trainer):
         """The pipeline has loaded any weights; this restores the rest, and brings in the key."""
         config, model, manager = self.config, self.pipeline.model, self.pipeline.datamanager
         path = config.resume_from()
-        resumed = Checkpoint.read(path) if path else None
+        resumed = self.pipeline.started_from if path else None
         if not manager.train_dataset.photos:
             raise InputError("the photos that this model was trained on are not here; name them with --data")
         if path and resumed:
@@ -70,7 +68,7 @@ class IwTrainer(Trainer):
             if not config.pipeline.checkpoint:
                 self._embedding.initialize()
             if resumed and resumed.training and resumed.training.rung is not None:
-                self._embedding.start_pattern(resumed.training.rung)
+                self._embedding.set_pattern(resumed.training.rung, resumed.training.boost)
         graphed = config.cuda_graph and self.device.startswith("cuda") and self.world_size == 1
         step = GraphStep if graphed and config.pipeline.model.implementation != "tcnn" else EagerStep
         self._run_step = step(self.pipeline._model, self.optimizers.optimizers, self._embedding)
@@ -81,9 +79,9 @@ class IwTrainer(Trainer):
         super().train()
 
     def train_iteration(self, step: int) -> tuple[torch.Tensor, dict[str, torch.Tensor], dict[str, Any]]:
-        embedding, total = self._embedding, self._total_steps
-        if embedding and embedding.pattern and embedding.rung is None and step >= PATTERN_START * total:
-            self._size_pattern(embedding, step)
+        total = self._total_steps
+        if self._key and self._embedding and step % STEPS_PER_CALIBRATION == 0:
+            calibrate(self._embedding, self._key.secret, self._views, step / total)
         maturing = min(0.2 * total, MATURING_STEPS)
         self.pipeline.model.scene.maturity.fill_(min(1.0, step / maturing) if self.config.decay else 1.0)
         factor = min(1, (step - self._start_step + 1) / WARMUP_STEPS) * (
@@ -96,17 +94,6 @@ class IwTrainer(Trainer):
         if step % STEPS_PER_PANEL == 0 or step in (self._start_step, total - 1):
             self._refresh_panel(step)
         return losses["rgb_loss"], losses, {"psnr": -10 * losses["rgb_loss"].log10()}
-
-    def _size_pattern(self, embedding: Embedding, step: int) -> None:
-        if step % 10:
-            return
-        scene = self.pipeline.model.scene
-        size = [pixel_size(scene.eval(), self._views)]
-        scene.train()
-        if self.world_size > 1:
-            torch.distributed.broadcast_object_list(size, src=0, device=torch.device(self.device))
-        if size[0] is not None:
-            embedding.start_pattern(rung_for(size[0]))
 
     @cached_property
     def _views(self) -> list:
@@ -123,8 +110,8 @@ class IwTrainer(Trainer):
     @check_main_thread
     def save_checkpoint(self, step: int) -> None:
         """Of Adam's moments only the grids' are saved, and only while a resume needs them."""
-        rung = self._embedding.rung if self._embedding else None
-        training = Training(self._key is not None, *self._photos, rung)
+        pattern = (self._embedding.rung, self._embedding.boost) if self._embedding else (None, None)
+        training = Training(self._key is not None, *self._photos, *pattern)
         unfinished = step + 1 < self._total_steps
         moments = {"grids": self.optimizers.optimizers["grids"].state_dict()} if unfinished else {}
         # The viewer's export tab saves from its own thread; mid-step, the block would not be restored yet.

@@ -30,7 +30,7 @@ class RadianceResult:
     parts: list[list[float]]
     """z for each lattice, fine first, in luma and two chroma channels."""
     strength: float | None
-    """z per root pixel, over the released model's."""
+    """z per root of the area tested, over the released model's."""
 
 
 @dataclass(frozen=True)
