@@ -232,6 +232,9 @@ def test_llff_faces_forward_and_sees_only_its_cube(tmp_path):
         extra=["llff-data"], data=tmp_path, output_dir=tmp_path / "out", watermark_text="A", key=tmp_path / "k"
     )
     assert iwnerf_ns.extract(run, tmp_path / "k").proven
+    assert space.opaque
+    Image.new("RGBA", (48, 32)).save(tmp_path / "images_8" / "3.png")
+    assert not load(tmp_path).train_dataset.metadata["space"].opaque
 
 
 def test_a_real_capture_gets_distortion_masks_pose_refinement_and_appearance(tmp_path):

@@ -17,6 +17,8 @@ def test_weights_by_hand():
     halving = math.log(2 * math.log(2))
     weights = volume.ray_weights(torch.full((1, 2), halving), torch.tensor([[0.0, 0.5, 1.0]]))
     torch.testing.assert_close(weights, torch.tensor([[0.5, 0.25]]))
+    weights = volume.ray_weights(torch.full((1, 2), halving), torch.tensor([[0.0, 0.5, 1.0]]), opaque=True)
+    torch.testing.assert_close(weights, torch.tensor([[0.5, 0.5]]))
 
 
 def test_inverse_cdf_by_hand():

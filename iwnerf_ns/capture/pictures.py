@@ -43,6 +43,11 @@ def sizes(path: Path) -> tuple[tuple[int, int], tuple[int, int] | None]:
     return (width, height), (height, width) if orientation > 4 else (width, height)
 
 
+def may_be_transparent(path: Path) -> bool:
+    with open_picture(path) as image:
+        return image.has_transparency_data
+
+
 def read_picture(path: Path, size: tuple[int, int] | None = None, *, as_shown: bool = True) -> Pixels:
     """RGB, or RGBA where some pixel is transparent; optionally resized to (width, height)."""
     with open_picture(path) as source, reading(path, "image"):

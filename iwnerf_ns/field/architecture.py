@@ -130,6 +130,11 @@ class Space:
     near: Annotated[float, Meta(ge=1e-6, lt=1e9)] = 0.05
     baseline: Annotated[float, Meta(ge=0, lt=1e9)] = 0.0
     """Forward-facing scenes: the cameras' spread, which makes the third warped axis a disparity."""
+    opaque: bool = False
+    """Whether a ray's last sample takes all the light that is left, as in a forward-facing scene of opaque photos.
+
+    Otherwise the first thing learned is to be opaque anywhere, which leaves a haze in front of the cameras.
+    """
 
 
 BLENDER_SPACE = Space("bounded", (-1.5, -1.5, -1.5), 3.0)

@@ -13,11 +13,12 @@ from iwnerf_ns.field.mlp import ExpandableMLP, fast_dtype, frequency_encode
 from iwnerf_ns.field.warp import Warp
 
 Rays = Float[Tensor, "rays 3"]
-Span = tuple[Float[Tensor, "rays 1"], Float[Tensor, "rays 1"]]
+Distances = Float[Tensor, "rays 1"]
 EVEN_SHARE = 0.02
 """Weight spread evenly along each ray, so that space which the proposal believes empty is still probed."""
-EMPTY_RAY = 5e-3
+EMPTY_RAY = 0.02
 """A ray that the proposal finds less opaque than this is not shaded when rendering."""
+RAYS_PER_BLOCK = 2**16
 PROPOSAL_GAIN = 3.0
 """Lets the proposal's log densities, which have no MLP to amplify them, learn at the grids' shared rate."""
 DENSITY_GAIN = 3.0
@@ -36,9 +37,24 @@ class Rendering(NamedTuple):
         return self.color * self.opacity + background * (1 - self.opacity)
 
 
+class Span(NamedTuple):
+    near: Distances
+    far: Distances
+    opaque: bool
+    """Whether the last sample takes all the light that is left."""
+
+    def of(self, rays: Tensor) -> "Span":
+        return Span(self.near[rays], self.far[rays], self.opaque)
+
+
 class Samples(NamedTuple):
     edges: volume.Edges
     weights: volume.Weights
+
+
+def _pieces(chosen: Tensor, size: int) -> list[Tensor]:
+    """The indices where `chosen` is true, at most `size` at a time."""
+    return [piece for piece in chosen.nonzero()[:, 0].split(size) if len(piece)]
 
 
 class Volume(nn.Module):
@@ -67,11 +83,12 @@ class Volume(nn.Module):
         raise NotImplementedError
 
     def _points(self, origins: Rays, directions: Rays, span: Span, edges: volume.Edges) -> Float[Tensor, "n 3"]:
-        distances = self.warp.distances(volume.midpoints(edges), *span)
+        distances = self.warp.distances(volume.midpoints(edges), span.near, span.far)
         return self.warp(torch.addcmul(origins[:, None], directions[:, None], distances[..., None])).flatten(0, 1)
 
     def _weights(self, log_density: Tensor, span: Span, edges: volume.Edges) -> volume.Weights:
-        return volume.ray_weights(log_density.view(len(edges), -1), edges * self.warp.length(*span))
+        length = self.warp.length(span.near, span.far)
+        return volume.ray_weights(log_density.view(len(edges), -1), edges * length, span.opaque)
 
     def _proposal(self, origins: Rays, directions: Rays, span: Span) -> Samples:
         edges = volume.spread_edges(len(origins), self.proposal_samples, self.training, origins.device)
@@ -91,32 +108,33 @@ class Volume(nn.Module):
             mixed = (shares.to(features.dtype) * features.view(*weights.shape, -1)).sum(1)
             color = (diffuse.logit(1e-3) + self.shade(mixed, directions)).sigmoid()
         median = volume.invert_cdf(edges, weights.detach() + 1e-8, torch.full_like(opacity, 0.5))
-        return Rendering(color, opacity, self.warp.distances(median, *span), diffuse), Samples(edges, weights)
+        depth = self.warp.distances(median, span.near, span.far)
+        return Rendering(color, opacity, depth, diffuse), Samples(edges, weights)
 
     def forward(self, origins: Rays, directions: Rays) -> tuple[Rendering, Samples, Samples]:
         """Render for training: every ray, fixed shapes, no host synchronisation. Also returns both rounds' samples."""
-        span = self.warp.span(origins.detach(), directions.detach())
+        span = Span(*self.warp.span(origins.detach(), directions.detach()), self.warp.space.opaque)
         proposal = self._proposal(origins, directions, span)
         rendering, samples = self._composite(origins, directions, span, proposal)
         return rendering, proposal, samples
 
     @torch.no_grad()
-    def render(self, origins: Rays, directions: Rays, crop: Span | None = None) -> Rendering:
+    def render(self, origins: Rays, directions: Rays, crop: tuple[Distances, Distances] | None = None) -> Rendering:
         """Render for viewing: in chunks, skipping the rays that meet nothing."""
         near, far = self.warp.span(origins, directions)
         if crop is not None:
             near = near.maximum(crop[0])
             far = far.minimum(crop[1]).maximum(near)
+        span = Span(near, far, self.warp.space.opaque and crop is None)
         result = Rendering(torch.zeros_like(origins), torch.zeros_like(far), far.clone(), torch.zeros_like(origins))
         chunk = 2**15 if origins.is_cuda else 2**11
-        for rays in (far > near)[:, 0].nonzero()[:, 0].split(chunk):
-            if not len(rays):
-                break
-            proposal = self._proposal(origins[rays], directions[rays], (near[rays], far[rays]))
-            hit = (proposal.weights.sum(-1) > EMPTY_RAY).nonzero()[:, 0]
-            if len(hit):
-                rays, proposal = rays[hit], Samples(proposal.edges[hit], proposal.weights[hit])
-                part, _ = self._composite(origins[rays], directions[rays], (near[rays], far[rays]), proposal)
+        for block in _pieces(far[:, 0] > near[:, 0], RAYS_PER_BLOCK):
+            parts = [self._proposal(origins[rays], directions[rays], span.of(rays)) for rays in block.split(chunk)]
+            edges, weights = map(torch.cat, zip(*parts, strict=True))
+            # Regrouped into full chunks, because a matrix product is planned anew for every shape.
+            for hit in _pieces(weights.sum(-1) > EMPTY_RAY, chunk):
+                rays, proposal = block[hit], Samples(edges[hit], weights[hit])
+                part, _ = self._composite(origins[rays], directions[rays], span.of(rays), proposal)
                 for whole, values in zip(result, part, strict=True):
                     whole[rays] = values
         return result

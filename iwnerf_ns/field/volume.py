@@ -19,12 +19,13 @@ def spread_edges(rays: int, samples: int, jitter: bool, device: torch.device) ->
     return ((torch.arange(samples + 1, device=device) + shift) / samples).clamp(0, 1)
 
 
-def ray_weights(log_density: Float[Tensor, "rays samples"], edges: Edges) -> Weights:
-    """w_i = T_i - T_(i+1), where T_i = exp(-sum_(j<i) density_j * length_j)."""
+def ray_weights(log_density: Float[Tensor, "rays samples"], edges: Edges, opaque: bool = False) -> Weights:
+    """w_i = T_i - T_(i+1), where T_i = exp(-sum_(j<i) density_j * length_j). With `opaque`, the last T is 0."""
     # The upper cap passes gradients, so a saturated sample can come back. The lower one avoids slow denormals.
     capped = log_density + (log_density.clamp(-25, 15) - log_density).detach()
     thickness = (capped.exp() * edges.diff()).cumsum(-1)
-    return -pad(-thickness.clamp(max=30), (1, 0)).exp().diff()
+    light = pad(-thickness.clamp(max=30), (1, 0)).exp()
+    return -(pad(light[:, :-1], (0, 1)) if opaque else light).diff()
 
 
 def invert_cdf(edges: Edges, weights: Weights, quantiles: Float[Tensor, "rays n"]) -> Float[Tensor, "rays n"]:

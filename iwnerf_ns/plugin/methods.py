@@ -18,9 +18,9 @@ from iwnerf_ns.plugin.step import FusedAdamConfig
 
 
 def _method(
-    name: str, description: str, architecture: Architecture, *, steps: int, rays: int, grid_rate: float, mlp_rate: float
+    name: str, description: str, architecture: Architecture, *, steps: int, rays: int, **rates: float
 ) -> MethodSpecification:
-    rates = {"grids": grid_rate, "mlp": mlp_rate, "mlp_ends": 2e-3, "camera_opt": 1e-5, "exposure": 1e-3}
+    rates = {"grids": 1e-2, "mlp": 8e-4, "mlp_ends": 2e-3, "camera_opt": 1e-5, "exposure": 1e-3} | rates
     config = IwTrainerConfig(
         method_name=name,
         max_num_iterations=steps,
@@ -38,7 +38,7 @@ def _method(
     return MethodSpecification(config, description)
 
 
-_LITE_PROPOSAL = GridShape(levels=2, features=1, log2_size=19, min_resolution=32, max_resolution=128)
+_SMALL_PROPOSAL = GridShape(levels=2, features=1, log2_size=19, min_resolution=32, max_resolution=128)
 
 IW_NERF = _method(
     "iw-nerf",
@@ -46,26 +46,32 @@ IW_NERF = _method(
     Architecture(grid=GridShape(levels=12, features=4)),
     steps=15000,
     rays=4096,
-    grid_rate=1e-2,
-    mlp_rate=8e-4,
 )
 IW_NERF_LITE = _method(
     "iw-nerf-lite",
     "iw-nerf sized for a CPU or a small GPU.",
-    Architecture(grid=GridShape(8, 4, 17, 16, 640), proposal=_LITE_PROPOSAL, proposal_samples=64, samples=16),
+    Architecture(grid=GridShape(8, 4, 17, 16, 640), proposal=_SMALL_PROPOSAL, proposal_samples=64, samples=16),
     steps=3000,
     rays=2048,
-    grid_rate=1.5e-2,
-    mlp_rate=8e-4,
+    grids=1.5e-2,
 )
 IW_NERF_PAPER = _method(
     "iw-nerf-paper",
     "The paper's carrier: positional encoding and 22 x 256 neurons around a 12 x 128 watermark network.",
-    Architecture(encoding="frequency", width=256, depth=22, ray_depth=2, samples=48),
+    Architecture(
+        encoding="frequency",
+        width=256,
+        depth=22,
+        ray_depth=14,
+        proposal=_SMALL_PROPOSAL,
+        proposal_samples=128,
+        samples=24,
+    ),
     steps=20000,
     rays=512,
-    grid_rate=2e-2,
-    mlp_rate=5e-4,
+    grids=2e-2,
+    mlp=5e-4,
+    mlp_ends=3e-3,
 )
 METHODS = {method.config.method_name: method for method in (IW_NERF, IW_NERF_LITE, IW_NERF_PAPER)}
 

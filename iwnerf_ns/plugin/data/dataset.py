@@ -10,7 +10,7 @@ from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
 from nerfstudio.data.datasets.base_dataset import InputDataset
 
 from iwnerf_ns.capture.photos import Photo, training_size
-from iwnerf_ns.capture.pictures import Pixels, flatten
+from iwnerf_ns.capture.pictures import Pixels, flatten, may_be_transparent
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.field.architecture import UNBOUNDED_SPACE, Space
 from iwnerf_ns.field.checkpoint import PhotoFile
@@ -44,6 +44,9 @@ class PhotoDataset(InputDataset):
                 self.photos.append(replace(photo, size=training_size(photo.size, downscale, scale_factor)))
             sizes = [photo.size for photo in self.photos]
             self.masks = outputs.mask_filenames or [None] * len(sizes)
+            if (space := self.metadata["space"]).kind == "forward":
+                opaque = not any(map(may_be_transparent, outputs.image_filenames))
+                self.metadata["space"] = replace(space, opaque=opaque)
         self.cameras = resized(cameras, sizes)
 
     def files(self) -> list[PhotoFile]:
