@@ -1,5 +1,6 @@
 title: "Table 4: the carrier's depth around a 10-layer watermark"
 plot: PSNR
+against: the carrier's layers
 runs:
   - name: 18 layers
     scene: trex

@@ -1,5 +1,6 @@
 title: "Table 3: the watermark's depth in a 22-layer carrier"
 plot: PSNR
+against: the watermark's layers
 runs:
   - {name: unmarked, scene: trex, flags: {unmarked: true}}
   - {name: 16 layers, scene: trex, flags: {watermark-depth: 16}, published: {PSNR: 19.88, e: 1.75}}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -15,6 +16,7 @@ from iwnerf_ns.attacks.plan import Plan
 from iwnerf_ns.attacks.retrain import train_further
 from iwnerf_ns.attacks.suite import run_suite
 from iwnerf_ns.capture.photos import Photo
+from iwnerf_ns.capture.pictures import Pixels
 from iwnerf_ns.check.model import check_weights
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.evidence.block_search import search_auc
@@ -23,9 +25,11 @@ from iwnerf_ns.field.checkpoint import PhotoFile
 from iwnerf_ns.field.scene import Scene
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.plugin.config import IwTrainerConfig
+from iwnerf_ns.plugin.pipeline import load_lpips
 
 Rows = list[dict[str, Any]]
 FLIPS = (0, 2, 4, 8, 16, 32, 64)
+DRAWS = 8
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,18 @@ class Subject:
 def _scores(model: Model, views: int) -> dict[str, float]:
     count = len(model.saved.header.test)
     pairs = [(model.test_render(i), model.test_photo(i)) for i in range(0, count, -(-count // views))]
-    scores = [(psnr(render, photo), ssim(render[None], photo[None])) for render, photo in pairs if photo is not None]
-    return dict(zip(("PSNR", "SSIM"), np.mean(scores, 0).tolist(), strict=True))
+    return _mean([_compare(render, photo) for render, photo in pairs if photo is not None])
+
+
+def _compare(render: Pixels, photo: Pixels) -> dict[str, float]:
+    scores = {"PSNR": psnr(render, photo), "SSIM": ssim(render[None], photo[None])}
+    for lpips in load_lpips(torch.device("cpu")):
+        scores["LPIPS"] = float(lpips(*(torch.tensor(image).permute(2, 0, 1)[None] / 255 for image in (render, photo))))
+    return scores
+
+
+def _mean(rows: list[dict[str, float]]) -> dict[str, float]:
+    return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
 
 
 def quality(subject: Subject) -> Rows:
@@ -125,17 +139,20 @@ def histograms(subject: Subject) -> Rows:
 
 def mask_bits(subject: Subject) -> Rows:
     """Flip bits in pairs, one on and one off in a layer, since the network's size is fixed."""
-    masks, generator, rows = subject.key.masks, np.random.default_rng(0), []
+    masks, generator = subject.key.masks, np.random.default_rng(0)
     layers = [layer for layer in masks.neurons if not masks.bits(layer).all()]
-    for flips in FLIPS if layers else (0,):
+
+    def read(flips: int) -> dict[str, float]:
         neurons = dict(masks.neurons)
         for layer in generator.choice(layers, flips // 2).tolist():
             spare = np.setdiff1d(np.arange(masks.widths[layer]), neurons[layer])
             kept = np.delete(neurons[layer], generator.integers(len(neurons[layer])))
             neurons[layer] = np.sort(np.append(kept, generator.choice(spare)))
         extracted = read_block(subject.key, np.stack(replace(masks, neurons=neurons).take(subject.model.saved.mlp)))
-        rows.append({"step": f"{flips} bits", "watermark PSNR": extracted.psnr, "watermark SSIM": extracted.ssim})
-    return rows
+        return {"watermark PSNR": extracted.psnr, "watermark SSIM": extracted.ssim}
+
+    counts = FLIPS if layers else (0,)
+    return [{"step": f"{flips} bits", **_mean([read(flips) for _ in range(DRAWS)])} for flips in counts]
 
 
 MEASURES: dict[str, Callable[[Subject], Rows]] = {

@@ -10,12 +10,12 @@ from typing import Any
 
 import msgspec
 import tyro
-from matplotlib.figure import Figure
 
 from iwnerf_ns.attacks.base import Model
 from iwnerf_ns.attacks.plan import read_yaml
 from iwnerf_ns.errors import reading
 from iwnerf_ns.experiments.measures import MEASURES, Rows, Subject
+from iwnerf_ns.experiments.plots import bars, curves
 from iwnerf_ns.field.checkpoint import saved_steps
 from iwnerf_ns.files import atomic_write
 from iwnerf_ns.marks.key import Key
@@ -26,17 +26,16 @@ from iwnerf_ns.report.tables import markdown_table
 
 Flags = dict[str, str | int | float | bool]
 REDUCED: Flags = {
-    "max-num-iterations": 400,
+    "max-num-iterations": 1500,
     "watermark-steps": 300,
     "pipeline.datamanager.camera-res-scale-factor": 0.25,
     "pipeline.model.architecture.width": 64,
     "pipeline.model.architecture.octaves": 6,
-    "pipeline.model.architecture.samples": 12,
+    "pipeline.model.architecture.samples": 16,
     "pipeline.model.architecture.proposal-samples": 48,
-    "pipeline.model.architecture.proposal.levels": 1,
 }
 REDUCED_NOTE = (
-    "**Reduced size**, for a CPU: a quarter of the width and of the resolution, and 400 steps. "
+    "**Reduced size**, for a CPU: a width of 64, a quarter of the resolution, and 1,500 steps. "
     "The figures show trends only and cannot be compared with the published ones."
 )
 
@@ -57,6 +56,8 @@ class Experiment(msgspec.Struct, forbid_unknown_fields=True):
     plot: str
     """The column to plot."""
     runs: list[Run]
+    against: str | None = None
+    """For curves rather than bars: what the last number in each row's name stands for."""
     attacks: list[Any] = []
     reduced_attacks: list[Any] | None = None
     note: str = ""
@@ -127,24 +128,13 @@ class Lab:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "table.md").write_text(text + "\n", "utf-8")
         (folder / "results.json").write_text(json.dumps({"reduced": self.reduced, "rows": rows}, indent=1))
-        _plot(rows, experiment.plot, title).savefig(folder / "plot.png")
+        figure = (
+            curves(rows, experiment.plot, experiment.against) if experiment.against else bars(rows, experiment.plot)
+        )
+        figure.suptitle(title, parse_math=False)
+        figure.savefig(folder / "plot.png")
         return text
 
 
 def _digest(settings: list[Any]) -> str:
     return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:12]
-
-
-def _plot(rows: Rows, column: str, title: str) -> Figure:
-    figure = Figure((9, 1.5 + 0.3 * len(rows)), layout="constrained")
-    axes = figure.add_subplot(xlabel=column)
-    figure.suptitle(title)
-    labels = [" ".join(filter(None, [row["run"], row.get("step")])) for row in rows]
-    for name, label, offset in ((column, "measured", -0.2), (f"published {column}", "published", 0.2)):
-        axes.barh(
-            [place + offset for place in range(len(rows))], [row.get(name) or 0 for row in rows], 0.4, label=label
-        )
-    axes.set_yticks(range(len(rows)), labels, fontsize=8, parse_math=False)
-    axes.invert_yaxis()
-    axes.legend()
-    return figure
