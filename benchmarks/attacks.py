@@ -14,10 +14,9 @@ def suites(bench: Bench, names: tuple[str, ...] = ("chair", "trex", "fox")) -> N
     for scene in names:
         bench.release(scene)
         plan = yaml.safe_load((HERE.parent / "configs" / "suite-full.yml").read_text())
-        if scene == "chair":
-            plan["attacks"].append({"average": {"other": str(bench.train(scene, seed=2))}})
-        else:
+        if scene != "chair":
             plan = yaml.safe_load((HERE / "suite-captures.yml").read_text())
+        plan["attacks"].append({"average": {"other": str(bench.train(scene, seed=1))}})
         if scene == "fox":
             plan["attacks"] = [entry for entry in plan["attacks"] if "finetune" not in str(entry)]
         config, out = bench.work / f"suite-{scene}.yml", bench.work / f"suite-{bench.method}-{scene}"

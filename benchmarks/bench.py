@@ -4,10 +4,17 @@ import json
 import os
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+# A child inherits its parent's peak memory, so each command is started from a small process of its own.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(status, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass
@@ -23,21 +30,18 @@ class Bench:
 
     def run(self, *command: object, accept: tuple[int, ...] = (0,), **variables: object) -> dict[str, float]:
         """Wall time and peak memory of a whole command, start-up included."""
-        self.work.mkdir(parents=True, exist_ok=True)
         program = Path(sys.executable).parent / str(command[0])
-        log = self.work / f"log-{os.getpid()}.txt"
-        start = time.perf_counter()
-        with log.open("w") as output:
-            process = subprocess.Popen(
-                [program, *map(str, command[1:])],
-                stdout=output,
-                stderr=output,
-                env=os.environ | {name: str(value) for name, value in variables.items()},
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-        if os.waitstatus_to_exitcode(status) not in accept:
-            raise RuntimeError(f"{command} failed:\n{log.read_text()[-3000:]}")
-        return {"seconds": round(time.perf_counter() - start, 2), "peak_gb": round(usage.ru_maxrss / 2**20, 2)}
+        result = subprocess.run(
+            [sys.executable, "-S", "-c", LAUNCHER, program, *map(str, command[1:])],
+            capture_output=True,
+            text=True,
+            check=True,
+            env=os.environ | {name: str(value) for name, value in variables.items()},
+        )
+        status, seconds, kilobytes = map(float, result.stdout.split())
+        if status not in accept:
+            raise RuntimeError(f"{command} failed:\n{result.stderr[-3000:]}")
+        return {"seconds": round(seconds, 2), "peak_gb": round(kilobytes / 2**20, 2)}
 
     def once(self, name: str, measure: Any) -> Any:
         path = self.work / "results" / f"{self.method}-{name}.json"

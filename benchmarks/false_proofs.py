@@ -1,6 +1,7 @@
 """Wrong keys and innocent suspects: nothing here may come out proven."""
 
 import hashlib
+import tempfile
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,13 +11,13 @@ from scipy import stats
 
 import iwnerf_ns
 from iwnerf_ns.attacks.base import Model
+from iwnerf_ns.attacks.footage import Images
 from iwnerf_ns.attacks.plan import Plan
 from iwnerf_ns.check.colors import Traced
 from iwnerf_ns.check.footage import read_footage
 from iwnerf_ns.check.model import check_weights
 from iwnerf_ns.check.poses import Locator
 from iwnerf_ns.evidence.normal_form import SuspectMLP
-from iwnerf_ns.evidence.radiance import correlate
 from iwnerf_ns.evidence.verdict import is_proven
 from iwnerf_ns.evidence.weights import weigh
 from iwnerf_ns.marks.key import Key
@@ -26,6 +27,7 @@ from iwnerf_ns.marks.secret import Secret
 from bench import Bench
 
 KEYS = 10_000
+SCENES = ("chair", "trex", "fox")
 
 
 def secrets(count: int, label: str) -> list[Secret]:
@@ -54,16 +56,6 @@ def wrong_keys(bench: Bench) -> None:
         mlp = SuspectMLP(models[name].saved.tensors, key.data.carrier)
         return summary([weigh(mlp, secret, search=search) for secret in secrets(count, name)])
 
-    def colors() -> dict:
-        record = find_records([key])[key.id][0]
-        locator, leak = Locator(record), bench.work / "leak"
-        leak.mkdir(exist_ok=True)
-        Plan.parse({"attacks": [{"images": {"views": 2}}]}).chains[0].run(marked, leak)
-        located = locator.locate_all(read_footage(leak)[0])
-        traced = Traced.of(locator.scene, {found.name: found.suspect for found in located}, [record.statement.rung])
-        owner = correlate(traced.traces, key.secret).z
-        return summary([correlate(traced.traces, secret) for secret in secrets(KEYS, "colors")]) | {"owner_z": owner}
-
     def doctored() -> dict:
         forgers = [Key(replace(key.data, secret=secret.value)) for secret in secrets(20, "doctored")]
         forged = [Key(replace(f.data, block=np.stack(f.masks.take(marked.saved.mlp)).tobytes())) for f in forgers]
@@ -72,12 +64,28 @@ def wrong_keys(bench: Bench) -> None:
 
     bench.once("wrong-keys-direct", partial(weights, "marked", 1000, False))
     bench.once("doctored-keys", doctored)
-    bench.once("wrong-keys-colors", colors)
     for name in models:
         bench.once(f"wrong-keys-realigned-{name}", partial(weights, name, KEYS // 3 + 1, True))
 
 
-def controls(bench: Bench, names: tuple[str, ...] = ("chair", "trex", "fox")) -> None:
+def wrong_keys_on_pictures(bench: Bench, names: tuple[str, ...] = SCENES) -> None:
+    """Two leaked pictures, with their cameras recovered against the owner's record."""
+
+    def measure(scene: str) -> dict:
+        model, key = Model.open(bench.release(scene)), Key.load(bench.key(scene))
+        record = find_records([key])[key.id][0]
+        locator = Locator(record)
+        with tempfile.TemporaryDirectory() as leak:
+            located = locator.locate_all(read_footage(Images(views=2).run(model, Path(leak)).path)[0])
+        traced = Traced.of(locator.scene, {found.name: found.suspect for found in located}, [record.statement.rung])
+        owner = traced.evidence(key.secret).z
+        return summary([traced.evidence(secret) for secret in secrets(KEYS, scene)]) | {"owner_z": owner}
+
+    for scene in names:
+        bench.once(f"wrong-keys-colors-{scene}", partial(measure, scene))
+
+
+def controls(bench: Bench, names: tuple[str, ...] = SCENES) -> None:
     """The owner's real key and record against the photos, an unmarked twin and another licensee's copy."""
 
     def measure(scene: str, suspect: Path) -> dict:
@@ -88,7 +96,11 @@ def controls(bench: Bench, names: tuple[str, ...] = ("chair", "trex", "fox")) ->
     for scene in names:
         bench.release(scene)
         suspects = {"photos": bench.scenes / scene, "twin": bench.train(scene, marked=False)}
-        if scene == "chair":
-            suspects["licensee"] = bench.release(scene, seed=2)
+        suspects["licensee"] = bench.train(scene, seed=1)
+        for name in ("twin", "licensee"):
+            suspects[f"{name}-pictures"] = bench.work / "leaks" / f"{bench.method}-{scene}-{name}"
+            if not (leak := suspects[f"{name}-pictures"]).exists():
+                leak.mkdir(parents=True)
+                Images(views=6).run(Model.open(suspects[name]), leak)
         for name, suspect in suspects.items():
             bench.once(f"control-{scene}-{name}", partial(measure, scene, suspect))

@@ -1,6 +1,7 @@
 """Picture quality: of the scenes, of what the marks cost, and of the watermarks."""
 
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -78,19 +79,32 @@ def hidden_scene(bench: Bench) -> None:
     bench.once("hidden-scene", measure)
 
 
-def paper_carrier(bench: Bench) -> None:
-    """The 22 x 256 carrier. Without a GPU, on a small part of the paper's budget."""
+def paper_carrier(bench: Bench, names: tuple[str, ...] = ("chair", "trex")) -> None:
+    """The 22 x 256 carrier on the paper's budget. Without a GPU, the comparisons get a tenth of it."""
     import torch
 
-    cpu = ["--max-num-iterations", 600, "--pipeline.model.architecture.samples", 12, "--watermark-steps", 400]
+    compared = 20_000 if torch.cuda.is_available() else 2_000
+    for scene in names:
+        paper_run(bench, scene, 20_000, 12)
+        for layers in (0, 12, 16):
+            paper_run(bench, scene, compared, layers)
 
-    def measure(name: str, *marks: object) -> dict:
-        place = ["--output-dir", bench.work / "runs", "--timestamp", name, "--vis", "none"]
-        budget = [] if torch.cuda.is_available() else [*cpu, "--pipeline.datamanager.camera-res-scale-factor", 0.25]
-        timing = bench.run("ns-train", "iw-nerf-paper", "--data", bench.scenes / "chair", *marks, *place, *budget)
-        return timing | score(bench.work / "runs" / "chair" / "iw-nerf-paper" / name)
 
-    bench.once(
-        "paper-marked", lambda: measure("marked", "--watermark", bench.logo, "--key", bench.key("chair", "paper"))
-    )
-    bench.once("paper-twin", lambda: measure("twin", "--unmarked", True))
+def paper_run(bench: Bench, scene: str, steps: int, layers: int) -> None:
+    """With a watermark network of this many layers, or none."""
+    bench, name = replace(bench, method="iw-nerf-paper"), f"{steps}-steps-{layers}-layers"
+    marks = ["--watermark", bench.logo, "--key", bench.key(scene, name), "--watermark-depth", layers]
+    # The watermark's fidelity has no bearing on the scene, so the short runs cut its fit short too.
+    marks += ["--radiance-strength", 0] + ["--watermark-steps", 200] * (steps < 20_000)
+    flags = ["--output-dir", bench.work / "runs", "--timestamp", name, "--vis", "none", "--max-num-iterations", steps]
+    command = ["ns-train", bench.method, "--data", bench.scenes / scene, *flags]
+
+    def measure() -> dict:
+        result = score(run := bench.model(scene, name))
+        if layers:
+            report = iwnerf_ns.extract(run, bench.key(scene, name))
+            result |= {"lossless": report.weights.lossless, "watermark_psnr": report.watermark.psnr}
+        return result
+
+    bench.once(f"train-{scene}-{name}", lambda: bench.run(*command, *(marks if layers else ["--unmarked", True])))
+    bench.once(f"quality-{scene}-{name}", measure)

@@ -19,7 +19,8 @@ SECTIONS = {
     "commands": speed.commands,
     "scale": speed.ten_times,
     "attacks": attacks.suites,
-    "false-proofs": false_proofs.wrong_keys,
+    "wrong-keys": false_proofs.wrong_keys,
+    "wrong-keys-on-pictures": false_proofs.wrong_keys_on_pictures,
     "controls": false_proofs.controls,
 }
 

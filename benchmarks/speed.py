@@ -1,6 +1,7 @@
 """Time and memory: beside stock nerfacto, through every command, and on inputs ten times the usual size."""
 
 import json
+import shutil
 import tempfile
 import time
 from collections.abc import Callable
@@ -65,6 +66,20 @@ def measure_trainer(trainer: object, timed_steps: int) -> dict:
     }
 
 
+def whole_commands(bench: Bench, data: Path, scratch: Path, steps: int) -> tuple[dict, dict]:
+    """Each method in a new process, with nothing compiled beforehand, and ours with its full watermark fit."""
+    code = (
+        "import sys, pathlib; from iwnerf_ns.attacks.nerfacto import train_nerfacto;"
+        f"train_nerfacto(*map(pathlib.Path, sys.argv[1:]), {NERFACTO_STEPS})"
+    )
+    cold = {name: scratch / name for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "NUMBA_CACHE_DIR")}
+    flags = ["--watermark", bench.logo, "--key", scratch / "cold.iwkey", "--max-num-iterations", steps, "--vis", "none"]
+    return (
+        bench.run("python", "-c", code, data, scratch / "cold", **cold),
+        bench.run("ns-train", bench.method, "--data", data, "--output-dir", scratch / "cold", *flags, **cold),
+    )
+
+
 def against_nerfacto(bench: Bench) -> None:
     """On a GPU, nerfacto gets 7,000 steps. Then ours doubles its steps until it is at least as good."""
     from nerfstudio.utils.external import TCNN_EXISTS
@@ -85,6 +100,7 @@ def against_nerfacto(bench: Bench) -> None:
                     break
                 steps *= 2
             twin = timed(partial(trainer_for, bench, data, scratch, steps, marked=False), 128)
+            stock["cold"], ours["cold"] = whole_commands(bench, data, Path(scratch), steps)
         stock |= {"steps": NERFACTO_STEPS, "back_end": "tcnn" if GPU and TCNN_EXISTS else "torch"}
         return {"nerfacto": stock, "ours": ours | {"steps": steps}, "unmarked": twin}
 
@@ -104,15 +120,22 @@ def commands(bench: Bench) -> None:
             attack = bench.run("ns-iw-attack", name, release, "--output-dir", out / name)
             return {"attack": attack, "check": check(out / name)}
 
-        def plugin_import() -> dict:
-            code = (
-                "import time, nerfstudio.engine.trainer, nerfstudio.models.nerfacto, nerfstudio.plugins.types;"
-                "t = time.perf_counter(); import iwnerf_ns.plugin.methods;"
-                f"open({str(out / 'time')!r}, 'w').write(str(time.perf_counter() - t))"
-            )
-            bench.run("python", "-c", code)
-            return {"import_s": float((out / "time").read_text()), "help": bench.run("ns-train", "--help")}
+        def help_with_and_without() -> dict:
+            """An empty distribution of the same name, earlier on the path, hides the plugin's entry points."""
+            (out / "iw_nerf-0.dist-info").mkdir()
+            (out / "iw_nerf-0.dist-info" / "METADATA").write_text("Name: iw-nerf\nVersion: 0\n")
+            bench.run("ns-train", "iw-nerf", "--help", accept=(2,), PYTHONPATH=out)
+            pairs = [[bench.run("ns-train", "--help", **hide) for hide in ({}, {"PYTHONPATH": out})] for _ in range(5)]
+            return dict(zip(("with", "without"), np.min([[r["seconds"] for r in p] for p in pairs], 0), strict=True))
 
+        def one_step(*marks: object) -> dict:
+            place = ["--output-dir", tempfile.mkdtemp(dir=out), "--vis", "none", "--max-num-iterations", 1]
+            return bench.run("ns-train", bench.method, "--data", bench.scenes / "chair", *place, *marks)
+
+        def release_again() -> dict:
+            return bench.run("ns-iw-release", run, "--key", shutil.copy(key, out), "--output-dir", out / "again")
+
+        render = ["dataset", "--load-config", release / "config.yml", "--rendered-output-names", "rgb"]
         measures = {
             "weights": lambda: check(release),
             "api": lambda: [seconds(lambda: iwnerf_ns.extract(release, key)) for _ in range(2)],
@@ -120,8 +143,13 @@ def commands(bench: Bench) -> None:
             "shuffled": lambda: attack_and_check("permute"),
             "screenshot": lambda: attack_and_check("screenshot"),
             "quick-suite": lambda: bench.run("ns-iw-attack", "suite", run, "--key", key, "--output-dir", out / "suite"),
-            "demo": lambda: bench.run("ns-iw-demo", "--output-dir", bench.work / "demo"),
-            "plugin": plugin_import,
+            "demo": lambda: bench.run("ns-iw-demo", "--output-dir", out / "demo"),
+            "plugin": help_with_and_without,
+            "start-up": lambda: one_step("--unmarked", True),
+            "start-up-and-fit": lambda: one_step("--watermark", bench.logo, "--key", out / "fit.iwkey"),
+            "render": lambda: bench.run("ns-render", *render, "--output-path", out / "renders"),
+            "release": release_again,
+            "keys": lambda: bench.run("ns-iw-keys", "--key", key),
         }
         for name, measure in measures.items():
             bench.once(f"command-{name}", measure)
@@ -145,13 +173,12 @@ def _enlarged(chair: Path, folder: Path, copies: int, zoom: float) -> Path:
 
 
 def ten_times(bench: Bench) -> None:
-    from iwnerf_ns.plugin.data.rays import RaySource
-
     release, key = bench.release("chair"), Key.load(bench.key("chair"))
 
     def dataset(name: str, copies: int, zoom: float) -> dict:
         trainer = trainer_for(bench, _enlarged(bench.scenes / "chair", out / name, copies, zoom), scratch, 10)
-        loading = seconds(lambda: RaySource(trainer.pipeline.datamanager.train_dataset, trainer.device))
+        manager = trainer.config.pipeline.datamanager
+        loading = min(seconds(lambda: manager.setup(device=trainer.device).train_rays) for _ in range(3))
         return {"loading_s": loading, "step_ms": 1000 * seconds(lambda: trainer.train_iteration(9), 64)}
 
     def keyring() -> dict:

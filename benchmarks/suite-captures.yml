@@ -11,11 +11,13 @@ attacks:
   - [mix, permute, {prune: {rate: 0.5}}, {finetune: {steps: 300, rate: 0.3}}]
   - screenshot
   - images: {views: 4, jpeg: 85}
-  - images: {views: 4, smooth-chroma: 3, smooth-luma: [0.02, 0.1, 0.3]}
-  - images: {views: 4, smooth-chroma: 3, smooth-luma: 0.2, jpeg: 60}
+  - images: {views: 4, smooth-chroma: 3, smooth-luma: 0.1}
+  - images: {views: 4, smooth-chroma: 8, smooth-luma: [0.1, 0.4, 1.0]}
+  - images: {views: 4, smooth-chroma: 8, smooth-luma: [0.2, 0.4], jpeg: [60, 20]}
   - refit-mlp: {steps: 600}
   - distill: {jpeg: 85}
   - distill: {smooth-chroma: 3, smooth-luma: 0.05}
   - transform
+  - distill: {into: nerfacto, steps: 3000}
   - video: {fps: 6}
   - finetune: {steps: 2000, rate: 1.0}

@@ -34,7 +34,9 @@ attacks:
   - images: {blur: 0.8}
   - images: {smooth-chroma: 3}
   - images: {smooth-chroma: 3, smooth-luma: [0.02, 0.05, 0.1, 0.2, 0.4]}
+  - images: {smooth-chroma: 8, smooth-luma: [0.02, 0.1, 0.4]}
   - images: {smooth-chroma: 3, smooth-luma: 0.1, jpeg: 85}
+  - images: {smooth-chroma: 8, smooth-luma: 0.2, jpeg: 60}
   - video
   - video: {fps: 6, qp: 28}
   # New weights
@@ -45,5 +47,4 @@ attacks:
   - distill: {smooth-chroma: 3}
   - distill: {smooth-chroma: 3, smooth-luma: 0.05}
   - transform
-  - distill: {into: nerfacto}
-  - distill: {into: nerfacto, steps: 3500}
+  - distill: {into: nerfacto, steps: 3000}
