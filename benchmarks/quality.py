@@ -95,7 +95,7 @@ def paper_run(bench: Bench, scene: str, steps: int, layers: int) -> None:
     bench, name = replace(bench, method="iw-nerf-paper"), f"{steps}-steps-{layers}-layers"
     marks = ["--watermark", bench.logo, "--key", bench.key(scene, name), "--watermark-depth", layers]
     # The watermark's fidelity has no bearing on the scene, so the short runs cut its fit short too.
-    marks += ["--radiance-strength", 0] + ["--watermark-steps", 200] * (steps < 20_000)
+    marks += ["--watermark-steps", 200] * (steps < 20_000)
     flags = ["--output-dir", bench.work / "runs", "--timestamp", name, "--vis", "none", "--max-num-iterations", steps]
     command = ["ns-train", bench.method, "--data", bench.scenes / scene, *flags]
 

@@ -18,6 +18,6 @@ attacks:
   - distill: {jpeg: 85}
   - distill: {smooth-chroma: 3, smooth-luma: 0.05}
   - transform
-  - distill: {into: nerfacto, steps: 3000}
+  - distill: {into: nerfacto, steps: 1500}
   - video: {fps: 6}
   - finetune: {steps: 2000, rate: 1.0}

@@ -13,6 +13,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 import iwnerf_ns
 from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint, saved_steps
 from iwnerf_ns.marks.key import Key
+from iwnerf_ns.plugin.data.rays import Batch
 from iwnerf_ns.plugin.keys import find_own_key
 from iwnerf_ns.plugin.methods import METHODS
 from iwnerf_ns.plugin.run import train
@@ -111,6 +112,16 @@ def test_resume_keeps_the_patterns_size_and_boost(flags):
     replace(first, training=replace(first.training, rung=-7, boost=2.5)).save(run)
     resumed = saved_in(ns_train(**flags, load_dir=run, max_num_iterations=22)).training
     assert (resumed.rung, resumed.boost) == (-7, 2.5)
+
+
+def test_a_saturated_region_of_the_papers_carrier_is_still_pushed_back(flags):
+    sizes = {"pipeline__model__architecture__width": 32, "max_num_iterations": 1}
+    trainer = train(configure("iw-nerf-paper", **flags, unmarked=True, **sizes))
+    model = trainer.pipeline.model
+    head = model.scene.mlp.weights["density"]
+    head.data[0] = 100
+    losses = model(Batch.unpack(trainer._rays.next(64)))["losses"]
+    assert torch.autograd.grad(sum(losses.values()), head)[0][0].sum() > 1e-3
 
 
 def test_a_killed_run_leaves_key_and_checkpoint_whole_and_resumes(flags, tmp_path):

@@ -21,6 +21,12 @@ def test_weights_by_hand():
     torch.testing.assert_close(weights, torch.tensor([[0.5, 0.5]]))
 
 
+def test_dilation_by_hand():
+    weights = torch.tensor([[0.0, 0.0, 0.8, 0.2, 0.0]])
+    torch.testing.assert_close(volume.dilate(weights, 1), torch.tensor([[0.0, 0.4, 0.8, 0.5, 0.1]]))
+    torch.testing.assert_close(volume.dilate(weights, 0), weights)
+
+
 def test_inverse_cdf_by_hand():
     found = volume.invert_cdf(
         torch.tensor([[0.0, 0.5, 1.0]]), torch.tensor([[3.0, 1.0]]), torch.tensor([[0, 0.375, 0.875, 1]])

@@ -27,7 +27,8 @@ BLENDER_SETTINGS = {
 SMALL_SETTINGS = {
     "num_levels": 8,
     "max_res": 640,
-    "log2_hashmap_size": 16,
+    "log2_hashmap_size": 17,
+    "features_per_level": 4,
     "num_proposal_iterations": 1,
     "num_proposal_samples_per_ray": (48,),
     "num_nerf_samples_per_ray": 16,

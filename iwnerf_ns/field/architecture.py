@@ -107,6 +107,8 @@ class Architecture:
     """Evenly spread samples of the proposal grid along each ray."""
     samples: Annotated[int, Meta(ge=2, le=256)] = 40
     """Samples of the MLP along each ray."""
+    dilation: Annotated[int, Meta(ge=0, le=16)] = 0
+    """How many proposal samples beyond a surface they reach. Without a grid, a wrong surface needs that to move."""
 
     @property
     def carrier(self) -> Carrier:

@@ -50,6 +50,7 @@ class Span(NamedTuple):
 class Samples(NamedTuple):
     edges: volume.Edges
     weights: volume.Weights
+    log_density: Float[Tensor, "rays samples"]
 
 
 def _pieces(chosen: Tensor, size: int) -> list[Tensor]:
@@ -63,11 +64,12 @@ class Volume(nn.Module):
     maturity: Tensor
     """Rises to 1 early in training. Until then samples stay spread, or the first surfaces to form would stick."""
 
-    def __init__(self, space: Space, proposal_samples: int, samples: int) -> None:
+    def __init__(self, space: Space, proposal_samples: int, samples: int, dilation: int = 0) -> None:
         super().__init__()
         self.warp = Warp(space)
         self.proposal_samples = proposal_samples
         self.samples = samples
+        self.dilation = dilation
         self.register_buffer("maturity", torch.ones(()), persistent=False)
 
     def propose(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:
@@ -86,21 +88,22 @@ class Volume(nn.Module):
         distances = self.warp.distances(volume.midpoints(edges), span.near, span.far)
         return self.warp(torch.addcmul(origins[:, None], directions[:, None], distances[..., None])).flatten(0, 1)
 
-    def _weights(self, log_density: Tensor, span: Span, edges: volume.Edges) -> volume.Weights:
-        length = self.warp.length(span.near, span.far)
-        return volume.ray_weights(log_density.view(len(edges), -1), edges * length, span.opaque)
+    def _weigh(self, log_density: Tensor, span: Span, edges: volume.Edges) -> Samples:
+        log_density, length = log_density.view(len(edges), -1), self.warp.length(span.near, span.far)
+        return Samples(edges, volume.ray_weights(log_density, edges * length, span.opaque), log_density)
 
     def _proposal(self, origins: Rays, directions: Rays, span: Span) -> Samples:
         edges = volume.spread_edges(len(origins), self.proposal_samples, self.training, origins.device)
         log_density = self.propose(self._points(origins.detach(), directions.detach(), span, edges))
-        return Samples(edges, self._weights(log_density, span, edges))
+        return self._weigh(log_density, span, edges)
 
     def _composite(self, origins: Rays, directions: Rays, span: Span, proposal: Samples) -> tuple[Rendering, Samples]:
         spread = EVEN_SHARE + 2 * (1 - self.maturity) if self.training else EVEN_SHARE
-        guide = proposal.weights.detach() + spread / self.proposal_samples
+        guide = volume.dilate(proposal.weights.detach(), self.dilation) + spread / self.proposal_samples
         edges = volume.resample(proposal.edges, guide, self.samples, self.training)
         outputs, features = self.query(self._points(origins, directions, span, edges))
-        weights = self._weights(outputs[:, 0], span, edges)
+        samples = self._weigh(outputs[:, 0], span, edges)
+        weights = samples.weights
         opacity = weights.sum(-1, keepdim=True)
         shares = (weights / (opacity + 1e-4))[..., None]
         color = diffuse = (shares * outputs[:, 1:].sigmoid().view(*weights.shape, 3)).sum(1)
@@ -109,7 +112,7 @@ class Volume(nn.Module):
             color = (diffuse.logit(1e-3) + self.shade(mixed, directions)).sigmoid()
         median = volume.invert_cdf(edges, weights.detach() + 1e-8, torch.full_like(opacity, 0.5))
         depth = self.warp.distances(median, span.near, span.far)
-        return Rendering(color, opacity, depth, diffuse), Samples(edges, weights)
+        return Rendering(color, opacity, depth, diffuse), samples
 
     def forward(self, origins: Rays, directions: Rays) -> tuple[Rendering, Samples, Samples]:
         """Render for training: every ray, fixed shapes, no host synchronisation. Also returns both rounds' samples."""
@@ -130,10 +133,10 @@ class Volume(nn.Module):
         chunk = 2**15 if origins.is_cuda else 2**11
         for block in _pieces(far[:, 0] > near[:, 0], RAYS_PER_BLOCK):
             parts = [self._proposal(origins[rays], directions[rays], span.of(rays)) for rays in block.split(chunk)]
-            edges, weights = map(torch.cat, zip(*parts, strict=True))
+            proposed = Samples(*map(torch.cat, zip(*parts, strict=True)))
             # Regrouped into full chunks, because a matrix product is planned anew for every shape.
-            for hit in _pieces(weights.sum(-1) > EMPTY_RAY, chunk):
-                rays, proposal = block[hit], Samples(edges[hit], weights[hit])
+            for hit in _pieces(proposed.weights.sum(-1) > EMPTY_RAY, chunk):
+                rays, proposal = block[hit], Samples(*(values[hit] for values in proposed))
                 part, _ = self._composite(origins[rays], directions[rays], span.of(rays), proposal)
                 for whole, values in zip(result, part, strict=True):
                     whole[rays] = values
@@ -152,7 +155,7 @@ class Scene(Volume):
         mixed_precision: bool = True,
         blank: bool = False,
     ) -> None:
-        super().__init__(space, architecture.proposal_samples, architecture.samples)
+        super().__init__(space, architecture.proposal_samples, architecture.samples, architecture.dilation)
         self.architecture = architecture
         self.mixed_precision = mixed_precision
         self.grid = HashGrid(architecture.grid, implementation, blank) if architecture.encoding == "hash" else None

@@ -3,7 +3,7 @@
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import max_pool1d, pad
 
 Edges = Float[Tensor, "rays samples+1"]
 Weights = Float[Tensor, "rays samples"]
@@ -36,6 +36,11 @@ def invert_cdf(edges: Edges, weights: Weights, quantiles: Float[Tensor, "rays n"
     below = above - 1
     inside = (targets - cdf.gather(1, below)) / weights.gather(1, below)
     return torch.lerp(edges.gather(1, below), edges.gather(1, above), inside.clamp(0, 1))
+
+
+def dilate(weights: Weights, reach: int) -> Weights:
+    """Each weight averaged with the largest within `reach` samples of it."""
+    return (weights + max_pool1d(weights, 2 * reach + 1, 1, reach)) / 2 if reach else weights
 
 
 def resample(edges: Edges, weights: Weights, samples: int, jitter: bool) -> Edges:

@@ -1,6 +1,5 @@
 """Fitting the radiance pattern to the scene as it trains: first its cell size, then its amplitude."""
 
-import torch
 import torch.distributed as dist
 from nerfstudio.utils.rich_utils import CONSOLE
 
@@ -32,7 +31,7 @@ def calibrate(embedding: Embedding, secret: Secret, views: list[View], progress:
         chosen = [None if size is None else rung_for(size), None]
     scene.train()
     if dist.is_initialized():
-        dist.broadcast_object_list(chosen, src=0, device=torch.device(scene.warp.corner.device))
+        dist.broadcast_object_list(chosen, src=0, device=scene.warp.corner.device)
     if chosen[0] is not None:
         embedding.set_pattern(int(chosen[0]), chosen[1])
 

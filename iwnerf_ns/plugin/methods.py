@@ -66,6 +66,7 @@ IW_NERF_PAPER = _method(
         proposal=_SMALL_PROPOSAL,
         proposal_samples=128,
         samples=24,
+        dilation=2,
     ),
     steps=20000,
     rays=512,

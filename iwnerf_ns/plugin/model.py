@@ -22,6 +22,8 @@ from iwnerf_ns.plugin.panel import OwnerPanel
 
 DIFFUSE_WEIGHT = 0.1
 HAZE_WEIGHT = 0.01
+SATURATION_WEIGHT = 0.02
+MAX_LOG_DENSITY = 10.0
 NORMAL_STEP = 1 / 256
 """As a share of the distance to the surface."""
 
@@ -101,10 +103,15 @@ class IwModel(Model):
         losses["haze_loss"] = HAZE_WEIGHT * (excess + 0.3 * rendering.opacity * (batch.alpha == 0)).mean()
         diffuse = rendering._replace(color=rendering.diffuse).over(batch.background)
         losses["diffuse_loss"] = DIFFUSE_WEIGHT * mse_loss(diffuse, batch.target)
-        losses["interlevel_loss"] = volume.proposal_loss(*proposal, *samples)
-        losses["distortion_loss"] = (
-            self.config.distortion_loss_mult * self.scene.maturity * volume.distortion_loss(*samples)
+        losses["interlevel_loss"] = volume.proposal_loss(
+            proposal.edges, proposal.weights, samples.edges, samples.weights
         )
+        distortion = volume.distortion_loss(samples.edges, samples.weights)
+        losses["distortion_loss"] = self.config.distortion_loss_mult * self.scene.maturity * distortion
+        if self.scene.grid is None:
+            # An MLP alone can fill whole regions so densely that no colour's gradient reaches them again.
+            ceiling = MAX_LOG_DENSITY * (batch.alpha > 0)
+            losses["saturation_loss"] = SATURATION_WEIGHT * (samples.log_density - ceiling).relu().mean()
         surface = (origins + directions * rendering.depth).detach()
         return {"rgb": rendering.over(batch.background), "surface": surface, "losses": losses}
 
