@@ -94,8 +94,8 @@ def paper_run(bench: Bench, scene: str, steps: int, layers: int) -> None:
     """With a watermark network of this many layers, or none."""
     bench, name = replace(bench, method="iw-nerf-paper"), f"{steps}-steps-{layers}-layers"
     marks = ["--watermark", bench.logo, "--key", bench.key(scene, name), "--watermark-depth", layers]
-    # The watermark's fidelity has no bearing on the scene, so the short runs cut its fit short too.
-    marks += ["--watermark-steps", 200] * (steps < 20_000)
+    # The short runs measure the frozen block's cost alone, on which the watermark's fidelity has no bearing.
+    marks += ["--watermark-steps", 200, "--radiance-strength", 0] * (steps < 20_000)
     flags = ["--output-dir", bench.work / "runs", "--timestamp", name, "--vis", "none", "--max-num-iterations", steps]
     command = ["ns-train", bench.method, "--data", bench.scenes / scene, *flags]
 

@@ -90,8 +90,8 @@ def test_which_of_two_results_is_reported(demo, first, second, kept):
 
 
 def test_a_faint_pattern_is_boosted_and_a_clear_one_is_not(demo, twin):
-    for run, boost in ((demo.run, 1.0), (twin, MAX_BOOST)):
-        embedding = Embedding(demo.key, Model.open(run).scene, 1.0)
+    for run, strength, boost in ((demo.run, 1, 1.0), (twin, 1, MAX_BOOST), (twin, 0, None)):
+        embedding = Embedding(demo.key, Model.open(run).scene, strength)
         embedding.set_pattern(demo.saved.training.rung)
         calibrate(embedding, demo.key.secret, demo.saved.header.views, 0.4)
         assert embedding.boost is None
@@ -132,6 +132,16 @@ def test_pictures_are_proven(demo, model, attack, tmp_path):
     report = verdicts(demo, attack.run(model, tmp_path / "leak").path, tmp_path)
     assert (report.proven, report.weights, report.radiance.basis) == (True, None, "record")
     assert "The matched views" in (tmp_path / "report" / "report.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["a.iwkey", "z.iwkey"])
+def test_pictures_name_their_licensee_wherever_the_key_is_in_the_keyring(demo, model, name, tmp_path):
+    keys, leak = tmp_path / "keys", ATTACKS["images"]().run(model, tmp_path).path / "images"
+    demo.wrong_key(keys)
+    shutil.copy(demo.key_file, keys / name)
+    shutil.copy(next(demo.folder.glob("*.iwrecord")), keys)
+    report = iwnerf_ns.extract(leak, keys)
+    assert (report.proven, report.key.id, report.keys_tried, report.notes) == (True, demo.key.id, 2, [])
 
 
 def test_averaging_with_another_copy_halves_the_strength(demo, model, twin, tmp_path):

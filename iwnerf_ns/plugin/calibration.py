@@ -20,15 +20,16 @@ MAX_BOOST = 3.0
 
 def calibrate(embedding: Embedding, secret: Secret, views: list[View], progress: float) -> None:
     """Take the step that is due, if any. Every rank follows rank 0."""
-    sizing = embedding.rung is None
-    if embedding.pattern is None or embedding.boost or progress < (START if sizing else READ_BACK):
+    sizing, unfinished = embedding.rung is None, embedding.pattern and embedding.strength and not embedding.boost
+    if not unfinished or progress < (START if sizing else READ_BACK):
         return
     scene = embedding.scene.eval()
-    if not sizing:
-        chosen = [embedding.rung, _boost(embedding, secret, views)]
-    else:
+    chosen: list[float | None]
+    if sizing:
         size = pixel_size(scene, views)
         chosen = [None if size is None else rung_for(size), None]
+    else:
+        chosen = [embedding.rung, _boost(embedding, secret, views)]
     scene.train()
     if dist.is_initialized():
         dist.broadcast_object_list(chosen, src=0, device=scene.warp.corner.device)
