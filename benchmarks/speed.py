@@ -124,8 +124,9 @@ def commands(bench: Bench) -> None:
             """An empty distribution of the same name, earlier on the path, hides the plugin's entry points."""
             (out / "iw_nerf-0.dist-info").mkdir()
             (out / "iw_nerf-0.dist-info" / "METADATA").write_text("Name: iw-nerf\nVersion: 0\n")
-            bench.run("ns-train", "iw-nerf", "--help", accept=(2,), PYTHONPATH=out)
-            pairs = [[bench.run("ns-train", "--help", **hide) for hide in ({}, {"PYTHONPATH": out})] for _ in range(5)]
+            listed = "importlib.metadata.entry_points(group='nerfstudio.method_configs', name='iw-nerf')"
+            bench.run("python", "-c", f"import importlib.metadata; assert not {listed}", PYTHONPATH=out)
+            pairs = [[bench.run("ns-train", "--help", **hide) for hide in ({}, {"PYTHONPATH": out})] for _ in range(3)]
             return dict(zip(("with", "without"), np.min([[r["seconds"] for r in p] for p in pairs], 0), strict=True))
 
         def one_step(*marks: object) -> dict:

@@ -39,5 +39,5 @@ def curves(rows: Rows, column: str, against: str) -> Figure:
                 axes.axhline(row[name], color="grey", linestyle=":", label=f"{_name(row)} {source}")
         for curve, pairs in points.items():
             axes.plot(*zip(*sorted(pairs), strict=True), style, label=f"{curve} {source}".strip())
-    axes.legend(fontsize=8)
+    figure.legend(loc="outside lower center", ncols=2, fontsize=8)
     return figure
