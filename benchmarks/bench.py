@@ -20,7 +20,7 @@ print(status, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CH
 @dataclass
 class Bench:
     scenes: Path
-    """A folder with the scenes chair, mic, fern, trex and fox."""
+    """A folder with the scenes chair, mic, trex and fox."""
     logo: Path
     """The watermark."""
     work: Path

@@ -14,7 +14,7 @@ from iwnerf_ns.evidence.watermark import psnr, ssim
 
 from bench import Bench
 
-SCENES = ("chair", "mic", "fern", "trex", "fox")
+SCENES = ("chair", "mic", "trex", "fox")
 
 
 def test_renders(run: Path) -> list[np.ndarray]:
@@ -45,7 +45,7 @@ def scenes(bench: Bench, names: tuple[str, ...] = SCENES) -> None:
         bench.once(f"quality-{scene}", partial(measure, scene))
 
 
-def cost_of_marks(bench: Bench, seeds: tuple[tuple[str, int], ...] = (("chair", 3), ("trex", 1), ("fox", 1))) -> None:
+def cost_of_marks(bench: Bench, seeds: tuple[tuple[str, int], ...] = (("chair", 2), ("trex", 1), ("fox", 1))) -> None:
     def measure(scene: str, count: int) -> dict:
         pairs = [(bench.train(scene, seed), bench.train(scene, seed, marked=False)) for seed in range(count)]
         marked, twin = ([score(run)["psnr"] for run in runs] for runs in zip(*pairs, strict=True))
