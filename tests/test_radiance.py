@@ -146,8 +146,9 @@ def test_pictures_name_their_licensee_wherever_the_key_is_in_the_keyring(demo, m
 
 def test_averaging_with_another_copy_halves_the_strength(demo, model, twin, tmp_path):
     (tmp_path / "leak").mkdir()
-    mixed = verdicts(demo, ATTACKS["average"](other=twin).run(model, tmp_path / "leak").path, tmp_path)
-    whole = iwnerf_ns.extract(ATTACKS["images"]().run(model, tmp_path).path / "images", demo.key_file)
+    # Three views, so that neither check can stop early on a different set from the other's.
+    mixed = verdicts(demo, ATTACKS["average"](other=twin, views=3).run(model, tmp_path / "leak").path, tmp_path)
+    whole = iwnerf_ns.extract(ATTACKS["images"](views=3).run(model, tmp_path).path / "images", demo.key_file)
     assert 0.25 < mixed.radiance.strength / whole.radiance.strength < 0.8
 
 
