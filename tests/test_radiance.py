@@ -144,12 +144,13 @@ def test_pictures_name_their_licensee_wherever_the_key_is_in_the_keyring(demo, m
     assert (report.proven, report.key.id, report.keys_tried, report.notes) == (True, demo.key.id, 2, [])
 
 
-def test_averaging_with_another_copy_halves_the_strength(demo, model, twin, tmp_path):
+def test_averaging_with_another_copy_weakens_the_mark(demo, model, twin, tmp_path):
     (tmp_path / "leak").mkdir()
     # Three views, so that neither check can stop early on a different set from the other's.
     mixed = verdicts(demo, ATTACKS["average"](other=twin, views=3).run(model, tmp_path / "leak").path, tmp_path)
     whole = iwnerf_ns.extract(ATTACKS["images"](views=3).run(model, tmp_path).path / "images", demo.key_file)
-    assert 0.25 < mixed.radiance.strength / whole.radiance.strength < 0.8
+    # Half the amplitude reads as about 0.7, because averaging also removes each copy's own noise.
+    assert 0.35 < mixed.radiance.strength / whole.radiance.strength < 0.9
 
 
 def test_the_original_photos_and_an_unmarked_twin_are_located_but_not_proven(demo, twin, tmp_path):
