@@ -10,7 +10,7 @@ from iwnerf_ns.demo.scene import write_scene
 from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
 from iwnerf_ns.marks.key import Key
 
-from support import stranger
+from support import wrong_key
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -48,12 +48,7 @@ class Demo:
     saved: Checkpoint
 
     def wrong_key(self, folder):
-        """Another secret with this key's record beside it, so that pictures are located and really tested."""
-        key = stranger(self.key, 0)
-        key.save(folder / "wrong.iwkey")
-        record = next(self.folder.glob("*.iwrecord"))
-        (folder / record.name.replace(self.key.id, key.id)).write_bytes(record.read_bytes())
-        return key.path
+        return wrong_key(self.key_file, folder)
 
 
 @pytest.fixture(scope="session")

@@ -32,6 +32,16 @@ def stranger(key, number):
     return Key(replace(key.data, secret=secret(number).value, label=f"stranger {number}"))
 
 
+def wrong_key(key_file, folder):
+    """Another secret with this key's record beside it, so that pictures are located and really tested."""
+    right = Key.load(key_file)
+    key = stranger(right, 0)
+    key.save(folder / "wrong.iwkey")
+    record = next(key_file.parent.glob(f"*.{right.id}.*.iwrecord"))
+    (folder / record.name.replace(right.id, key.id)).write_bytes(record.read_bytes())
+    return key.path
+
+
 def arguments(**flags):
     """Flags for a tiny run. None drops one."""
     merged = TINY | {name.replace("__", ".").replace("_", "-"): value for name, value in flags.items()}
