@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import tyro
+
 # A child inherits its parent's peak memory, so each command is started from a small process of its own.
 LAUNCHER = """
 import resource, subprocess, sys, time
@@ -20,17 +22,23 @@ print(status, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CH
 @dataclass
 class Bench:
     scenes: Path
-    """A folder with the scenes chair, mic, trex and fox."""
+    """A folder with the scenes chair, mic, fern, trex, room, fox and bear."""
     logo: Path
     """The watermark."""
     work: Path
     """Where models and results go. Finished work there is reused."""
     method: str = "iw-nerf-lite"
     """The preset to measure."""
+    baseline: Path | None = None
+    """A checkout of an earlier commit to compare with."""
+    code: tyro.conf.Suppress[Path | None] = None
+    """The checkout that commands run from, if not this one."""
 
     def run(self, *command: object, accept: tuple[int, ...] = (0,), **variables: object) -> dict[str, float]:
         """Wall time and peak memory of a whole command, start-up included."""
         program = Path(sys.executable).parent / str(command[0])
+        if self.code:
+            variables["PYTHONPATH"] = self.code
         result = subprocess.run(
             [sys.executable, "-S", "-c", LAUNCHER, program, *map(str, command[1:])],
             capture_output=True,

@@ -73,7 +73,7 @@ def wrong_keys_on_pictures(bench: Bench, names: tuple[str, ...] = SCENES) -> Non
 
     def measure(scene: str) -> dict:
         model, key = Model.open(bench.release(scene)), Key.load(bench.key(scene))
-        record = find_records([key])[key.id][0]
+        record = find_records([key])[key.id].readable[0]
         locator = Locator(record)
         with tempfile.TemporaryDirectory() as leak:
             located = locator.locate_all(read_footage(Images(views=2).run(model, Path(leak)).path)[0])

@@ -5,6 +5,7 @@ from typing import Annotated
 import tyro
 
 import attacks
+import captures
 import false_proofs
 import quality
 import speed
@@ -12,6 +13,8 @@ from bench import Bench
 
 SECTIONS = {
     "scenes": quality.scenes,
+    "captures": captures.captures,
+    "earlier-captures": captures.earlier_captures,
     "cost": quality.cost_of_marks,
     "media": quality.hidden_scene,
     "paper": quality.paper_carrier,

@@ -10,7 +10,8 @@ from iwnerf_ns.demo.scene import write_scene
 from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
 from iwnerf_ns.marks.key import Key
 
-from support import wrong_key
+import synthetic
+from support import ns_train, wrong_key
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -79,3 +80,16 @@ def twin(demo, tmp_path_factory):
 @pytest.fixture(scope="session")
 def small_scene(tmp_path_factory):
     return write_scene(tmp_path_factory.mktemp("small") / "scene", size=32, photos=9)
+
+
+@pytest.fixture(scope="session")
+def framed_release(tmp_path_factory):
+    """A forward-facing capture with no bounds and an off-centre lens, trained briefly and released."""
+    import iwnerf_ns
+
+    folder = tmp_path_factory.mktemp("framed")
+    views = [view.cropped(3, 0, 96, 96) for view in synthetic.facing(12, 101)]
+    marks = {"watermark_text": "A", "key": folder / "owner.iwkey", "radiance_strength": 0}
+    run = ns_train(data=synthetic.write_capture(folder / "data", views), output_dir=folder, **marks, **synthetic.BRIEF)
+    iwnerf_ns.release(run, folder / "release", folder / "owner.iwkey")
+    return folder / "release"

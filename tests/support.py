@@ -5,6 +5,7 @@ import hashlib
 import subprocess
 import sys
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 import tyro
@@ -21,6 +22,7 @@ TINY = {
     "pipeline.model.architecture.grid.log2-size": 10,
     "pipeline.model.architecture.proposal.log2-size": 10,
 }
+OWN_ARCHITECTURE = {name: None for name in TINY if "architecture" in name}
 
 
 def secret(number):
@@ -60,9 +62,12 @@ def ns_train(method="iw-nerf-lite", extra=(), **flags):
     """nerfstudio's own `ns-train` main, in this process. Returns the run folder."""
     from nerfstudio.scripts.train import main
 
-    config = configure(method, extra, **flags)
-    main(config)
-    return config.get_base_dir()
+    from iwnerf_ns.plugin.config import IwTrainerConfig
+
+    # With --load-config, the configuration that runs is another object.
+    with mock.patch.object(IwTrainerConfig, "setup", autospec=True, side_effect=IwTrainerConfig.setup) as setup:
+        main(configure(method, extra, **flags))
+    return setup.call_args.args[0].get_base_dir()
 
 
 @contextlib.contextmanager

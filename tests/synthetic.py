@@ -9,6 +9,13 @@ from iwnerf_ns.capture.pictures import flatten
 from iwnerf_ns.demo.scene import orbit_view, trace
 
 ROOM_RADIUS = 6.0
+BRIEF = {
+    "max_num_iterations": 320,
+    "pipeline__datamanager__train_num_rays_per_batch": 512,
+    "pipeline__model__architecture__grid__log2_size": 14,
+    "pipeline__model__architecture__proposal__log2_size": 15,
+}
+"""Flags with which such a capture just fits."""
 
 
 def wall_points(view):

@@ -6,16 +6,17 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from scipy.spatial.transform import Rotation
 
 import iwnerf_ns
-from iwnerf_ns.capture.pictures import flatten
+from iwnerf_ns.capture.pictures import flatten, read_picture, sizes
 from iwnerf_ns.demo.scene import orbit_view, trace
-from iwnerf_ns.field.warp import Warp
+from iwnerf_ns.field.warp import warp_for
 from iwnerf_ns.plugin.data.manager import IwDataManagerConfig
 from iwnerf_ns.plugin.data.parsers import AutoDataParserConfig
 from iwnerf_ns.plugin.data.rays import Batch
+from iwnerf_ns.plugin.data.survey import local_directions
 
 from support import ns_train, refusal
 
@@ -92,6 +93,10 @@ def orientation(value):
     return tags
 
 
+def turned(image):
+    return image.rotate(90, expand=True)
+
+
 def relisted(files, change):
     for frame in files.meta["frames"]:
         frame["file_path"] = change(frame["file_path"])
@@ -114,6 +119,13 @@ MENDED = {
     "mixed alpha": lambda f: f.put(3, Image.fromarray(trace(VIEWS[3])[..., [0, 0, 0, 3]])),
     "exif, posed as shown": lambda f: f.each(lambda image: image.rotate(90, expand=True), exif=orientation(6)),
     "exif, posed as stored": lambda f: f.each(lambda image: image, exif=orientation(6)),
+    "scaled axes": lambda f: [
+        frame.update(transform_matrix=(np.array(frame["transform_matrix"]) * (5, 5, 5, 1)).tolist())
+        for frame in f.meta["frames"]
+    ],
+    "heic": lambda f: f.each(lambda image: image, format="HEIF", quality=-1, chroma=444),
+    "heic, posed as shown": lambda f: f.each(turned, format="HEIF", quality=-1, exif=orientation(6).tobytes()),
+    "heic, posed as stored": lambda f: f.each(lambda i: i, format="HEIF", quality=-1, exif=orientation(6).tobytes()),
     "missing image": lambda f: f.meta["frames"].append(f.meta["frames"][0] | {"file_path": "images/gone.png"}),
     "nan pose": lambda f: f.meta["frames"].append(f.meta["frames"][0] | {"transform_matrix": [[float("nan")] * 4] * 4}),
     "backslashes": lambda f: relisted(f, lambda name: ".\\" + name.replace("/", "\\")),
@@ -134,6 +146,20 @@ def test_mended(kind, clean, tmp_path):
     assert_same(load(files.write()).train_dataset, clean)
 
 
+@pytest.mark.parametrize("kind", ["TIFF", "JPEG", "PNG", "WEBP", "HEIF"])
+@pytest.mark.parametrize("value", range(1, 9))
+def test_every_orientation_is_read_both_ways(kind, value, tmp_path):
+    stored = Image.fromarray(PHOTOS[0])
+    stored.getexif()[0x0112] = value
+    shown = ImageOps.exif_transpose(stored)
+    Image.fromarray(PHOTOS[0]).save(
+        path := tmp_path / "photo", kind, exif=orientation(value).tobytes(), quality=100 if kind != "TIFF" else None
+    )
+    assert sizes(path) == (stored.size, shown.size if value > 1 else None)
+    for as_shown, expected in ((True, shown), (False, stored)):
+        assert np.abs(read_picture(path, as_shown=as_shown).astype(int) - expected).mean() < 2
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_windows_encodings(encoding, clean, tmp_path):
     assert_same(load(Files(tmp_path).write(encoding)).train_dataset, clean)
@@ -145,6 +171,10 @@ def test_windows_encodings(encoding, clean, tmp_path):
         ("mask.jpg", Image.fromarray(MASK * np.uint8(255)).resize((144, 96))),
         ("mask.png", Image.fromarray(MASK).convert("RGB")),
         ("mask.png", Image.fromarray(MASK.astype(np.uint8))),
+        ("mask.png", Image.fromarray(MASK.astype(np.uint16))),
+        ("mask.png", Image.fromarray((MASK * (1 + np.arange(48) % 3)).astype(np.uint8))),
+        ("mask.png", Image.fromarray((MASK * np.where(np.arange(48) % 2, 1, 255)).astype(np.uint8))),
+        ("mask.png", Image.fromarray((MASK * 160 + np.arange(32 * 48).reshape(32, 48) % 90).astype(np.uint8))),
         ("mask.png", Image.fromarray(np.dstack([np.full((32, 48), 255), MASK * 255]).astype(np.uint8))),
     ],
 )
@@ -169,6 +199,10 @@ REFUSED = {
     "hide every pixel": (lambda f: f.masks(Image.new("L", (48, 32))), "mask.png"),
     "does not exist": (lambda f: f.meta["frames"][2].update(mask_path="gone.png"), "gone.png"),
     "no usable frame": (lambda f: shutil.rmtree(f.root / "images"), "0.png"),
+    "lens model EUCM": (lambda f: f.meta["frames"][2].update(camera_model="EUCM"), "2.png"),
+    "f-theta": (lambda f: f.meta.update(ftheta_p0=0, ftheta_p1=0.01), "0.png"),
+    "distortion_params": (lambda f: f.meta.update(distortion_params=[0.1, 0.2]), "0.png"),
+    "point cloud": (lambda f: f.meta.update(ply_file_path="images/1.png") or None, "1.png"),
     "is missing": (lambda f: f.meta.pop("frames"), "transforms.json"),
 }
 
@@ -180,6 +214,35 @@ def test_refused_before_any_key_is_made(cause, tmp_path, capsys):
     with refusal(capsys, cause, named):
         ns_train(data=files.write(), output_dir=tmp_path, watermark_text="A", key=tmp_path / "k.iwkey")
     assert not (tmp_path / "k.iwkey").exists()
+
+
+def test_a_damaged_held_out_photo_is_found_before_training(tmp_path, capsys):
+    files = Files(tmp_path / "data")
+    files.meta["test_filenames"] = ["images/3.png"]
+    REFUSED["truncated"][0](files)
+    with refusal(capsys, "3.png"):
+        ns_train(data=files.write(), output_dir=tmp_path, watermark_text="A", key=tmp_path / "k.iwkey")
+    assert not (tmp_path / "k.iwkey").exists()
+
+
+def test_each_frame_keeps_its_own_lens_model(tmp_path):
+    files = Files(tmp_path)
+    files.meta["frames"][1]["camera_model"] = "OPENCV_FISHEYE"
+    files.meta["frames"][2] |= {"latlong": True, "w": 48, "h": 32}
+    cameras = load(files.write()).train_dataset.cameras
+    assert cameras.camera_type[:4, 0].tolist() == [1, 2, 3, 1]
+    behind, up = local_directions(cameras, 2, np.array([[0.0, 0.5], [0.5, 0.0]]))
+    np.testing.assert_allclose([behind, up], [[0, 0, 1], [0, 1, 0]], atol=1e-5)
+
+
+def test_a_fisheyes_black_surround_is_never_trained_on(tmp_path):
+    files = Files(tmp_path)
+    files.meta |= {"camera_model": "OPENCV_FISHEYE", "w": 96, "h": 64, "fisheye_crop_radius": 30}
+    inside = np.hypot(*(np.indices((32, 48)) + 0.5 - np.reshape([16, 24], (2, 1, 1)))) <= 15
+    files.each(lambda _: Image.fromarray(inside * np.uint8(200)))
+    manager = load(files.write())
+    assert np.array_equal(manager.eval_dataset[0]["mask"][..., 0], inside)
+    assert Batch.unpack(manager.train_rays.next(5000)).target.min() > 0.7
 
 
 def test_blender_with_suffixes_and_no_validation_split(small_scene, tmp_path):
@@ -210,7 +273,7 @@ def test_colmap_with_large_photos(folder, clean, tmp_path):
         torch.testing.assert_close(found, expected[1:], atol=0.02, rtol=0)
 
 
-def test_llff_faces_forward_and_sees_only_its_cube(tmp_path):
+def test_llff(tmp_path):
     Files(tmp_path)
     (tmp_path / "images").rename(tmp_path / "images_8")
     (tmp_path / "images_8" / "._0.png").write_bytes(b"")
@@ -221,11 +284,11 @@ def test_llff_faces_forward_and_sees_only_its_cube(tmp_path):
     np.save(tmp_path / "poses_bounds.npy", rows)
     manager = load(tmp_path)
     outputs, space = manager.train_dataparser_outputs, manager.train_dataset.metadata["space"]
-    assert (space.kind, len(manager.train_dataset), len(manager.eval_dataset)) == ("forward", 7, 1)
+    assert (space.kind, len(manager.train_dataset), len(manager.eval_dataset)) == ("framed", 7, 1)
     assert float(outputs.cameras.fx[0]) == pytest.approx(views[0].fx)
     restored = outputs.transform_poses_to_original_space(outputs.cameras.camera_to_worlds, "opengl")
     np.testing.assert_allclose(restored, [view.matrix for view in views[1:]], atol=1e-4)
-    warp, batch = Warp(space), Batch.unpack(manager.train_rays.next(2000))
+    warp, batch = warp_for(space), Batch.unpack(manager.train_rays.next(2000))
     for distance in warp.span(batch.origins, batch.directions):
         assert (warp(batch.origins + batch.directions * distance) - 0.5).abs().max() <= 0.5
     run = ns_train(
@@ -250,9 +313,13 @@ def test_a_real_capture_gets_distortion_masks_pose_refinement_and_appearance(tmp
         "steps_per_eval_all_images": 2,
     }
     saved = Checkpoint.read(
-        require_checkpoint(ns_train(data=files.write(), output_dir=tmp_path, unmarked=True, **evaluate))
+        require_checkpoint(
+            ns_train(
+                data=files.write(), output_dir=tmp_path, unmarked=True, pipeline__model__refine_poses=True, **evaluate
+            )
+        )
     )
-    assert saved.header.space.kind == "unbounded"
+    assert saved.header.space.kind == "framed"
     assert saved.header.train[0].distortion[0] == pytest.approx(0.05)
     assert saved.tensors["exposure"].any()
     assert saved.tensors["camera_optimizer.pose_adjustment"].any()

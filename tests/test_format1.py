@@ -17,7 +17,7 @@ from iwnerf_ns.field.shots import shoot
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.marks.record import Record
 
-from support import ns_train, wrong_key
+from support import OWN_ARCHITECTURE, ns_train, wrong_key
 
 FIXTURES = Path(__file__).parent / "data" / "format1"
 
@@ -81,7 +81,7 @@ def test_releasing_again_keeps_the_fingerprint(old, tmp_path):
 def test_a_resume_carries_on_in_the_same_frame(old, tmp_path):
     before = Checkpoint.read(require_checkpoint(old / "run"))
     flags = {"data": old / "capture", "key": old / "owner.iwkey", "output_dir": tmp_path / "outputs"}
-    run = ns_train(**flags, load_dir=old / "run", max_num_iterations=before.step + 11)
+    run = ns_train(**flags | OWN_ARCHITECTURE, load_dir=old / "run", max_num_iterations=before.step + 11)
     after = Checkpoint.read(require_checkpoint(run))
     assert (after.step, after.header.space) == (before.step + 10, before.header.space)
     np.testing.assert_allclose(after.header.test[0].view.pose, before.header.test[0].view.pose, atol=1e-5)

@@ -17,6 +17,7 @@ LAYERS = [
     "capture",
     "files",
     "errors",
+    "text",
 ]
 
 

@@ -177,7 +177,7 @@ def test_pictures_need_a_record(demo, tmp_path):
 
 def test_a_recovered_camera_is_right_to_a_fraction_of_a_pixel(demo, model):
     shot = model.shot(orbit_view(1.0, 0.33, 160))
-    (located,) = Locator(find_records([demo.key])[demo.key.id][0]).locate_all([Picture("a", shot.pixels)])
+    (located,) = Locator(find_records([demo.key])[demo.key.id].readable[0]).locate_all([Picture("a", shot.pixels)])
     errors = np.linalg.norm(located.suspect.points() - shot.points(), axis=-1)[shot.opaque]
     assert np.median(errors) < 0.25 * 4 / shot.view.fx
 

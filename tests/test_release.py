@@ -1,7 +1,9 @@
 import json
+import re
 import shutil
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,10 +12,12 @@ from nerfstudio.utils.eval_utils import eval_setup
 
 import iwnerf_ns
 from iwnerf_ns.cli.release import main
-from iwnerf_ns.field.checkpoint import require_checkpoint
+from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
 from iwnerf_ns.marks.key import Key
 
 from support import ns_train, refusal
+
+FORMAT1 = Path(__file__).parent / "data" / "format1"
 
 
 @pytest.fixture
@@ -23,6 +27,21 @@ def moved(demo, tmp_path, monkeypatch):
     (folder / "nerfstudio_models" / ".DS_Store").write_bytes(b"\0")
     monkeypatch.chdir(tmp_path)
     return folder / "config.yml"
+
+
+@pytest.fixture(params=["object", "forward", "unbounded", "framed"])
+def any_release(request, tmp_path):
+    """A release of each kind of space, in a folder with a space in its name."""
+    source = (
+        request.getfixturevalue("framed_release") if request.param == "framed" else FORMAT1 / request.param / "release"
+    )
+    return shutil.copytree(source, tmp_path / "our scene") / "config.yml"
+
+
+def test_config_files_name_no_systems_own_path_class(demo):
+    for folder in (demo.run, demo.release):
+        text = (folder / "config.yml").read_text("ascii")
+        assert set(re.findall(r"pathlib[\w.]*", text)) == {"pathlib.Path"}
 
 
 def test_a_release_holds_weights_and_cameras_only(demo):
@@ -125,3 +144,46 @@ def test_ns_export_opens_a_moved_release(moved, tmp_path):
     assert np.median(gaps.min(0)) < 0.03
     outwards = offsets[gaps.argmin(0), np.arange(offsets.shape[1])]
     assert np.median((np.asarray(cloud.normals) * outwards).sum(1) / np.linalg.norm(outwards, axis=1)) > 0.5
+
+
+def test_a_mesh_is_textured_with_the_scenes_colours(any_release, tmp_path):
+    import trimesh
+    from nerfstudio.scripts.exporter import ExportTSDFMesh
+
+    box = {"bounding_box_min": (-2, -2, -2), "bounding_box_max": (2, 2, 2)}
+    if Checkpoint.read(require_checkpoint(any_release)).header.space.kind != "forward":
+        box = {}
+    ExportTSDFMesh(any_release, tmp_path, resolution=48, num_pixels_per_side=192, target_num_faces=1500, **box).main()
+    textured, fused = (trimesh.load(tmp_path / name, force="mesh") for name in ("mesh.obj", "tsdf_mesh.ply"))
+    centres = textured.visual.uv[textured.faces].mean(1)
+    colors = trimesh.visual.uv_to_color(centres, textured.visual.material.image)[:, :3].astype(int)
+    expected = fused.visual.vertex_colors[fused.kdtree.query(textured.triangles_center)[1], :3]
+    assert (colors.max(1) < 10).mean() < 0.02
+    assert np.median(np.abs(colors - expected)) < 25
+
+
+def test_cameras_and_every_output_can_be_written(any_release, tmp_path):
+    import av
+    from nerfstudio.scripts.exporter import ExportCameraPoses
+    from nerfstudio.scripts.render import RenderInterpolated
+
+    header = Checkpoint.read(require_checkpoint(any_release)).header
+    ExportCameraPoses(any_release, tmp_path).main()
+    frames = json.loads((tmp_path / "transforms_train.json").read_text())
+    np.testing.assert_allclose([f["transform"] for f in frames], [view.matrix for view in header.views], atol=1e-5)
+
+    names = ["rgb", "accumulation", "depth", "expected_depth", "normals"]
+    RenderInterpolated(any_release, tmp_path / "a.mp4", rendered_output_names=names, interpolation_steps=2).main()
+    with av.open(str(tmp_path / "a.mp4")) as video:
+        frame, view = next(video.decode(video=0)), header.test[0].view
+    assert (frame.width, frame.height, frame.format.name) == (5 * view.width, view.height, "yuv420p")
+    rgb, _, depth, expected_depth, normals = np.hsplit(frame.to_ndarray(format="rgb24"), 5)
+    assert min(picture.std((0, 1)).max() for picture in (rgb, depth, expected_depth, normals)) > 15
+
+
+def test_depth_is_not_swamped_by_rays_that_miss(demo):
+    _, pipeline, _, _ = eval_setup(demo.release / "config.yml")
+    camera = pipeline.datamanager.eval_dataset.cameras[:1]
+    outputs = pipeline.model.get_outputs_for_camera(replace(camera, fx=camera.fx / 8, fy=camera.fy / 8))
+    assert (outputs["accumulation"] == 0).float().mean() > 0.9
+    assert 2.5 < outputs["depth"].min() < 4 < outputs["depth"].max() < 7

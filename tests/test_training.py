@@ -49,8 +49,14 @@ def test_the_training_viewer_binds_loopback_and_training_ends():
 
 def test_nothing_in_the_run_folder_or_log_gives_the_key_away(demo):
     secret, carrier = demo.key.data.secret, demo.key.data.carrier
-    files = [path for path in demo.run.rglob("*") if path.is_file()]
-    assert {path.name for path in files} == {"config.yml", "dataparser_transforms.json", "step-000000899.ckpt"}
+    files = [path for path in demo.run.rglob("*") if path.is_file() and path.stat().st_size]
+    assert {path.name for path in files} == {
+        "config.yml",
+        "dataparser_transforms.json",
+        "held-out.png",
+        "released.json",
+        "step-000000899.ckpt",
+    }
     forms = [secret, secret.hex().encode(), base64.b64encode(secret), demo.key.masks.notation().split()[1].encode()]
     for path in [*files, demo.folder / "train.log"]:
         assert not any(form in path.read_bytes() for form in forms)

@@ -6,11 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from iwnerf_ns.field import volume
-from iwnerf_ns.field.architecture import BLENDER_SPACE, UNBOUNDED_SPACE, Space
+from iwnerf_ns.field.architecture import BLENDER_SPACE, UNBOUNDED_SPACE, Framing, Space, Station
 from iwnerf_ns.field.shots import _cast
-from iwnerf_ns.field.warp import Warp
+from iwnerf_ns.field.warp import warp_for
 
-SPACES = [BLENDER_SPACE, UNBOUNDED_SPACE, Space("forward", (-1.0, -1.0, 0.0), 2.0, 0.5, 0.3)]
+FRAMING = Framing((0.0, 0.1, 0.0), 0.5, 2.0, (Station((0.0, 0.0, 0.0), (0.0, 1.0, 0.0), 0.7),))
+FRAMED = Space("framed", (-2.0, -2.0, -2.0), 4.0, framing=FRAMING)
+SPACES = [BLENDER_SPACE, FRAMED, UNBOUNDED_SPACE, Space("forward", (-1.0, -1.0, 0.0), 2.0, 0.5, 0.3)]
 
 
 def test_weights_by_hand():
@@ -54,7 +56,7 @@ def test_distortion_equals_its_quadratic_definition(seed, samples):
 @given(st.integers(0, 999), st.sampled_from(SPACES))
 def test_samples_run_in_order_from_near_to_far(seed, space):
     torch.manual_seed(seed)
-    warp, directions = Warp(space), torch.nn.functional.normalize(torch.randn(20, 3), dim=-1)
+    warp, directions = warp_for(space), torch.nn.functional.normalize(torch.randn(20, 3), dim=-1)
     near, far = warp.span(torch.randn(20, 3) * 0.2, directions)
     edges = volume.resample(volume.spread_edges(20, 8, True, near.device), torch.rand(20, 8) + 1e-3, 5, True)
     distances = warp.distances(edges, near, far)
@@ -62,10 +64,16 @@ def test_samples_run_in_order_from_near_to_far(seed, space):
     assert ((distances >= near * 0.999) & (distances <= far * 1.001)).all()
 
 
+def test_the_near_plane_stays_in_place_as_a_camera_comes_closer():
+    origins = torch.tensor([[0.0, 0, 0], [0.3, 0, 0], [0, 0.5, 0], [0, -1, 0], [0, 5, 0]])
+    near, _ = warp_for(FRAMED).span(origins, torch.tensor([[0.0, 1, 0]]).expand(5, 3))
+    torch.testing.assert_close(near[:, 0], torch.tensor([0.7, 0.7, 0.2, 1.7, FRAMED.near]))
+
+
 def test_contraction_by_hand():
     points = torch.tensor([[0.5, 0, 0], [2.0, 1, 0], [1e9, 0, 0]])
     torch.testing.assert_close(
-        Warp(UNBOUNDED_SPACE)(points), torch.tensor([[0.625, 0.5, 0.5], [0.875, 0.6875, 0.5], [1, 0.5, 0.5]])
+        warp_for(UNBOUNDED_SPACE)(points), torch.tensor([[0.625, 0.5, 0.5], [0.875, 0.6875, 0.5], [1, 0.5, 0.5]])
     )
 
 

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from msgspec import Meta
 
-from iwnerf_ns.capture.photos import Photo
 from iwnerf_ns.capture.pictures import Pixels, flatten, to_pixels
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.field.camera import View
@@ -19,7 +18,7 @@ from iwnerf_ns.field.checkpoint import MLP, Checkpoint, Tensors, require_checkpo
 from iwnerf_ns.field.scene import Scene
 from iwnerf_ns.field.shots import Shot, shoot
 from iwnerf_ns.plugin.data.stored import load_cameras, photos_exist
-from iwnerf_ns.plugin.methods import write_model
+from iwnerf_ns.plugin.methods import write_config
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=1000)]
@@ -70,7 +69,7 @@ class Model:
         if not (self.saved.training and photos_exist(self.saved.training.test)):
             return None
         file, view = self.saved.training.test[index], self.saved.header.test[index].view
-        return flatten(Photo(Path(file.path), file.as_shown, (view.width, view.height)).read())
+        return flatten(file.photo((view.width, view.height)).read())
 
     def scored_views(self) -> list[int]:
         """The odd test views. Fine-tuning gets the even ones."""
@@ -79,7 +78,8 @@ class Model:
     def write(self, folder: Path) -> Path:
         tensors = {self.aliases.get(name, name): values for name, values in self.saved.tensors.items()}
         saved = replace(self.saved, tensors=dict(sorted(tensors.items())))
-        write_model(saved, folder, {alias: name for name, alias in self.aliases.items()} or None)
+        saved.save(folder)
+        write_config(saved.header, folder, {alias: name for name, alias in self.aliases.items()} or None)
         return folder
 
 

@@ -1,10 +1,7 @@
 """Five dataset layouts to one clean list of frames, in the terms of nerfstudio's transforms.json."""
 
-import functools
 import json
 import math
-import os
-import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -12,17 +9,17 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from iwnerf_ns.capture import pictures
+from iwnerf_ns.capture import colmap, pictures
+from iwnerf_ns.capture.finder import FileFinder
+from iwnerf_ns.capture.lenses import Lens, read_lens
 from iwnerf_ns.errors import InputError, reading
 
 Layout = Literal["blender", "transforms", "colmap", "llff"]
 Orientation = Literal["stored", "shown", "unknown"]
 """Whether poses refer to a photo's pixels as stored, or as an EXIF tag turns them."""
-Listing = tuple[list[dict[str, Any]], dict[str, Any]]
+SPLITS = ("train", "val", "test")
 MAX_FRAMES = 20_000
 MAX_JSON_BYTES = 2**27
-COLMAP_FOLDERS = ("sparse/0", "colmap/sparse/0", "sparse")
-LENS_KEYS = ("k1", "k2", "k3", "k4", "p1", "p2", "distortion_params")
 
 
 @dataclass
@@ -31,9 +28,20 @@ class Frame:
     mask: Path | None
     pose: NDArray[np.float64]
     """Camera to world, 4 x 4, looking down -z with y up."""
-    lens: dict[str, Any]
-    """fl_x, fl_y, cx, cy, w, h and any distortion."""
+    lens: Lens
     splits: set[str]
+
+
+@dataclass
+class Listing:
+    """A layout's own files, not yet checked against the photos."""
+
+    entries: list[dict[str, Any]]
+    settings: dict[str, Any]
+    """What holds for the whole capture, such as applied_transform and near."""
+    points: Path | None = None
+    """COLMAP's points3D or a PLY file."""
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -41,10 +49,10 @@ class Capture:
     layout: Layout
     frames: list[Frame]
     settings: dict[str, Any]
-    """What holds for the whole capture: camera_model, applied_transform, near."""
     orientation: Orientation
-    skipped: list[str] = field(default_factory=list)
-    """A line for each listed frame that has no photo or no usable pose."""
+    points: Path | None
+    notes: list[str]
+    """A line for each thing that was passed over."""
 
     def indices(self, split: str) -> list[int]:
         """The frames of a split. Validation and test stand in for each other, and for both the first photo."""
@@ -61,7 +69,7 @@ def find_layout(data: Path) -> Layout | None:
         return "transforms"
     if (data / "poses_bounds.npy").is_file():
         return "llff"
-    return "colmap" if _colmap_folder(data) else None
+    return "colmap" if colmap.find_models(data) else None
 
 
 def read_capture(data: Path, layout: Layout | None = None) -> Capture:
@@ -72,40 +80,57 @@ def read_capture(data: Path, layout: Layout | None = None) -> Capture:
     if layout is None:
         raise InputError(f"{data} has no transforms.json, transforms_train.json, poses_bounds.npy or COLMAP sparse/0")
     root = data if data.is_dir() else data.parent
-    finder = _Finder(root)
+    finder = FileFinder(root)
     lister = {"blender": _list_blender, "transforms": _list_transforms, "colmap": _list_colmap, "llff": _list_llff}
     with reading(data, f"{layout} dataset"):
-        entries, settings = lister[layout](data if layout == "transforms" else root)
-        if len(entries) > MAX_FRAMES:
-            raise InputError(f"{data} lists {len(entries)} frames; the limit is {MAX_FRAMES}")
-        # COLMAP ignores EXIF rotation, and a listing that declares no size was written for pictures as shown.
-        orientation: Orientation = "unknown" if all("w" in entry for entry in entries) else "shown"
-        capture = Capture(layout, [], settings, "stored" if _colmap_folder(root) else orientation)
-        for entry in entries:
-            _add_frame(capture, entry, finder)
-    if not capture.frames:
-        raise InputError(f"{data} has no usable frame: {next(iter(capture.skipped), 'it lists none')}")
-    if not any(frame.splits for frame in capture.frames):
+        listing = lister[layout](data if layout == "transforms" else root)
+        if len(listing.entries) > MAX_FRAMES:
+            raise InputError(f"{data} lists {len(listing.entries)} frames; the limit is {MAX_FRAMES}")
+        frames, skipped = [], []
+        for entry in listing.entries:
+            if isinstance(found := _frame(entry, finder), Frame):
+                frames.append(found)
+            else:
+                skipped.append(found)
+        if not frames:
+            raise InputError(f"{data} has no usable frame: {next(iter(skipped), 'it lists none')}")
+        if skipped:
+            listing.notes.append(f"Skipped {len(skipped)} of {len(listing.entries)} listed frames: {skipped[0]}.")
+        if name := listing.settings.get("ply_file_path"):
+            listing.points = finder.find(name)
+            if listing.points is None:
+                listing.notes.append(f"Skipped the sparse points: {name} does not exist.")
+    # COLMAP ignores EXIF rotation, and a listing that declares no size was written for pictures as shown.
+    orientation: Orientation = "unknown" if all("w" in entry for entry in listing.entries) else "shown"
+    orientation = "stored" if colmap.find_models(root) else orientation
+    capture = Capture(layout, frames, listing.settings, orientation, listing.points, listing.notes)
+    if not any(frame.splits for frame in frames):
         _split(capture)
-    if not any("train" in frame.splits for frame in capture.frames):
+    if not any("train" in frame.splits for frame in frames):
         raise InputError(f"{data} has no usable training frame")
+    if unused := [frame for frame in frames if not frame.splits]:
+        capture.notes.append(f"Skipped {len(unused)} photos that no split names, such as {unused[0].photo.name}.")
     return capture
 
 
-def _add_frame(capture: Capture, entry: dict[str, Any], finder: "_Finder") -> None:
+def _frame(entry: dict[str, Any], finder: FileFinder) -> Frame | str:
+    """The frame, or why it is skipped."""
     name = entry["file_path"]
     photo = finder.find(name)
     pose = np.eye(4)
     pose[:3] = np.array(entry["transform_matrix"], dtype=float)[:3]
     if photo is None:
-        capture.skipped.append(f"{name} has no image file")
-    elif not np.isfinite(pose).all() or abs(np.linalg.det(pose)) < 1e-12:
-        capture.skipped.append(f"{name} has no usable pose")
-    else:
-        mask = finder.find(entry["mask_path"]) if entry.get("mask_path") else None
-        if entry.get("mask_path") and mask is None:
-            raise InputError(f"{finder.root / entry['mask_path']}, the mask of {name}, does not exist")
-        capture.frames.append(Frame(photo, mask, pose, _lens(entry, photo), set(entry.get("splits", ()))))
+        return f"{name} has no image file"
+    if not np.isfinite(pose).all() or not (lengths := np.linalg.norm(pose[:3, :3], axis=0)).all():
+        return f"{name} has no usable pose"
+    # A scene that was scaled as a whole has its scale in each camera's axes too.
+    pose[:3, :3] /= lengths
+    if abs(np.linalg.det(pose[:3, :3])) < 1e-6:
+        return f"{name} has no usable pose"
+    mask = finder.find(entry["mask_path"]) if entry.get("mask_path") else None
+    if entry.get("mask_path") and mask is None:
+        raise InputError(f"{finder.root / entry['mask_path']}, the mask of {name}, does not exist")
+    return Frame(photo, mask, pose, read_lens(entry, photo), set(entry.get("splits", ())))
 
 
 def _split(capture: Capture) -> None:
@@ -120,127 +145,63 @@ def _split(capture: Capture) -> None:
         frame.splits = {"train" if index in train else "test"}
 
 
-def _lens(entry: dict[str, Any], photo: Path) -> dict[str, Any]:
-    if "w" in entry and "h" in entry:
-        width, height = round(float(entry["w"])), round(float(entry["h"]))
-    else:
-        stored, shown = pictures.sizes(photo)
-        width, height = shown or stored
-
-    def focal(axis: str, side: int) -> float | None:
-        if f"fl_{axis}" in entry:
-            return float(entry[f"fl_{axis}"])
-        angle = float(entry.get(f"camera_angle_{axis}") or math.radians(entry.get(f"{axis}_fov", 0)))
-        return side / 2 / math.tan(angle / 2) if angle else None
-
-    across, down = focal("x", width), focal("y", height)
-    lens = {"fl_x": across or down or 0, "fl_y": down or across or 0, "w": width, "h": height}
-    if not all(0 < value < math.inf for value in lens.values()):
-        raise InputError(f"{photo} has no usable focal length or size (fl_x or camera_angle_x, w, h)")
-    lens |= {"cx": float(entry.get("cx", width / 2)), "cy": float(entry.get("cy", height / 2))}
-    lens |= {key: entry[key] for key in LENS_KEYS if key in entry}
-    if not all(np.isfinite(np.array(value, dtype=float)).all() for value in lens.values()):
-        raise InputError(f"{photo} has a lens parameter that is not a number")
-    return lens
-
-
-class _Finder:
-    """Finds a listed file whatever its slashes, case, missing suffix or downscaled folder."""
-
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self._names = functools.cache(self._list)
-
-    @staticmethod
-    def _fold(name: str) -> str:
-        return unicodedata.normalize("NFC", name).casefold()
-
-    def _list(self, folder: Path) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for name in os.listdir(folder) if folder.is_dir() else []:
-            names.setdefault(self._fold(name), []).append(name)
-        return names
-
-    def _child(self, folder: Path, name: str) -> Path | None:
-        if (folder / name).exists():
-            return folder / name
-        matches = self._names(folder).get(self._fold(name), [])
-        if len(matches) > 1:
-            raise InputError(f"{folder / name} could be {matches[0]} or {matches[1]}; rename one")
-        return folder / matches[0] if matches else None
-
-    def find(self, listed: str) -> Path | None:
-        path = Path(listed.replace("\\", "/"))
-        parent = self.root
-        for part in path.parent.parts[:-1]:
-            parent = self._child(parent, part) or parent / part
-        for scale in ("", "_2", "_4", "_8"):
-            folder = self._child(parent, path.parent.name + scale) if path.parent.name else parent / path.parent
-            for suffix in ("", *pictures.SUFFIXES) if folder else ():
-                if folder and (found := self._child(folder, path.name + suffix)) and found.is_file():
-                    return found.absolute()
-        return None
-
-
 def _read_json(path: Path) -> Listing:
     with reading(path, "camera file"):
         if path.stat().st_size > MAX_JSON_BYTES:
             raise InputError(f"{path} is larger than {MAX_JSON_BYTES >> 20} MB, which is the limit")
-        meta = json.loads(path.read_bytes())
-        frames = meta.pop("frames")
-    if meta.get("is_fisheye"):
-        meta.setdefault("camera_model", "OPENCV_FISHEYE")
-    return [meta | frame for frame in frames], meta
+        settings = json.loads(path.read_bytes())
+        frames = settings.pop("frames")
+        return Listing([settings | frame for frame in frames], settings)
 
 
 def _list_transforms(data: Path) -> Listing:
-    entries, meta = _read_json(data if data.is_file() else data / "transforms.json")
-    for split in ("train", "val", "test"):
-        _assign(entries, split, meta.get(f"{split}_filenames", ()))
-    return entries, meta
+    listing = _read_json(data if data.is_file() else data / "transforms.json")
+    _assign(listing, {split: listing.settings.get(f"{split}_filenames") or () for split in SPLITS})
+    return listing
 
 
-def _assign(entries: list[dict[str, Any]], split: str, names: Any) -> None:
-    members = {Path(name.replace("\\", "/")) for name in names}
-    for entry in entries if members else ():
-        if Path(entry["file_path"].replace("\\", "/")) in members:
-            entry["splits"] = [*entry.get("splits", ()), split]
+def _assign(listing: Listing, names: dict[str, Any]) -> None:
+    """Put each entry in the splits that name it. Where only held-out photos are named, the rest are trained on."""
+    members = {split: {Path(name.replace("\\", "/")) for name in names.get(split, ())} for split in SPLITS}
+    rest = ["train"] if any(members.values()) and not members["train"] else []
+    for entry in listing.entries:
+        path = Path(entry["file_path"].replace("\\", "/"))
+        entry["splits"] = [split for split in SPLITS if path in members[split]] or rest
 
 
 def _list_blender(root: Path) -> Listing:
-    entries = []
-    for split in ("train", "val", "test"):
-        if (path := root / f"transforms_{split}.json").is_file():
-            entries += [entry | {"splits": [split]} for entry in _read_json(path)[0]]
-    return entries, {}
-
-
-def _colmap_folder(root: Path) -> Path | None:
-    return next((root / name for name in COLMAP_FOLDERS if any((root / name).glob("cameras.[bt][ix][nt]"))), None)
+    paths = {split: root / f"transforms_{split}.json" for split in SPLITS}
+    listings = {split: _read_json(path) for split, path in paths.items() if path.is_file()}
+    entries = [entry | {"splits": [split]} for split, listing in listings.items() for entry in listing.entries]
+    return Listing(entries, listings["train"].settings)
 
 
 def _list_colmap(root: Path) -> Listing:
-    from nerfstudio.data.dataparsers.colmap_dataparser import ColmapDataParserConfig
-
-    masks = Path("masks") if (root / "masks").is_dir() else None
-    parser = ColmapDataParserConfig(data=Path(), masks_path=masks).setup()
-    meta = parser._get_all_images_and_cameras(_colmap_folder(root))
-    entries = meta.pop("frames")
-    for entry in entries:
-        if entry["camera_model"] == "OPENCV" and any(entry.get(key) for key in ("k4", "k5", "k6")):
-            raise InputError(f"{root} uses COLMAP's FULL_OPENCV lens, which nerfstudio lacks; undistort it first")
-        # COLMAP's own convention for a mask's name keeps the photo's suffix.
-        if masks and (root / (native := f"masks/{entry['file_path'].removeprefix('images/')}.png")).is_file():
-            entry["mask_path"] = native
-    for split in ("train", "val", "test"):
-        if (path := root / f"{split}_list.txt").is_file():
-            _assign(entries, split, [f"images/{name}" for name in path.read_text("utf-8-sig").splitlines()])
-    return entries, meta
+    models = {folder: colmap.read_images(folder) for folder in colmap.find_models(root)}
+    model = max(models, key=lambda folder: len(models[folder]))
+    cameras = colmap.read_cameras(model)
+    listing = Listing([], {"applied_transform": colmap.Z_UP[:3]}, colmap.points_file(model))
+    for other in [folder for folder in models if folder != model]:
+        listing.notes.append(f"Skipped {other} ({len(models[other])} photos) for {model} ({len(models[model])}).")
+    for image in models[model]:
+        if image.camera not in cameras:
+            raise InputError(f"{model} lacks camera {image.camera}, which {image.name} names")
+        entry = cameras[image.camera] | {"file_path": f"images/{image.name}", "transform_matrix": image.pose}
+        if (root / "masks").is_dir():
+            # COLMAP's own convention for a mask's name keeps the photo's suffix.
+            native = f"masks/{image.name}.png"
+            entry["mask_path"] = native if (root / native).is_file() else f"masks/{Path(image.name).with_suffix('')}"
+        listing.entries.append(entry)
+    lists = {split: path for split in SPLITS if (path := root / f"{split}_list.txt").is_file()}
+    lines = {split: filter(str.strip, path.read_text("utf-8-sig").splitlines()) for split, path in lists.items()}
+    _assign(listing, {split: [f"images/{name.strip()}" for name in names] for split, names in lines.items()})
+    return listing
 
 
 def _list_llff(root: Path) -> Listing:
     """Each row is a 3 x 5 matrix (down, right, back, position, [height, width, focal]), then near and far."""
-    rows = np.load(root / "poses_bounds.npy", allow_pickle=False).reshape(-1, 17)
+    with reading(root / "poses_bounds.npy", "LLFF file"):
+        rows = np.load(root / "poses_bounds.npy", allow_pickle=False).reshape(-1, 17)
     folders = [root / f"images{scale}" for scale in ("", "_2", "_4", "_8", "_16")]
     photos = next(filter(None, map(list_pictures, folders)), [])
     if len(photos) != len(rows):
@@ -251,7 +212,7 @@ def _list_llff(root: Path) -> Listing:
         pose = np.stack([right, -down, back, position], 1)
         name = photo.relative_to(root).as_posix()
         entries.append({"file_path": name, "transform_matrix": pose, "w": width, "h": height, "fl_x": focal})
-    return entries, {"near": float(np.nanmin(rows[:, 15]))}
+    return Listing(entries, {"near": float(np.nanmin(rows[:, 15]))})
 
 
 def list_pictures(folder: Path) -> list[Path]:

@@ -1,6 +1,6 @@
 """Reconciling a photo and its mask with the size that their camera declares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,8 @@ from iwnerf_ns.errors import InputError
 
 MAX_SIDE = 1600
 """Unless told otherwise, photos are halved until they fit, as in nerfstudio."""
+MAX_LABELS = 64
+"""A mask with more levels than this is a soft one."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,45 @@ class Photo:
         return pictures.read_picture(self.path, self.size, as_shown=self.as_shown)
 
     def read_mask(self) -> NDArray[np.bool_]:
-        """True where the mask is bright and not transparent. A mask of zeros and ones counts too."""
-        levels = pictures.flatten(self.read(), 0.0).max(-1)
-        return levels > int(levels.max()) // 2
+        """True where a pixel is kept: any label but 0 or, in a soft or lossy mask, the brighter half."""
+        levels = pictures.read_levels(self.path, as_shown=self.as_shown)
+        distinct = np.unique(levels)
+        lossless = self.path.suffix.lower() not in (".jpg", ".jpeg")
+        black_is_zero = distinct[0] == 0 or distinct[-1] < 128
+        labelled = lossless and black_is_zero and len(distinct) <= MAX_LABELS
+        kept = levels > (0 if labelled else distinct[-1] / 2)
+        return pictures.resize(pictures.to_pixels(kept), self.size) > 127
+
+
+@dataclass(frozen=True)
+class PhotoFile:
+    """A photo as a checkpoint remembers it."""
+
+    path: str
+    as_shown: bool = True
+    mask: str | None = None
+    circle: float | None = None
+    """The radius of a fisheye's image, as a share of the picture's width."""
+
+    @classmethod
+    def of(cls, photo: Photo, mask: Path | None, circle: float | None = None) -> "PhotoFile":
+        return cls(str(photo.path.absolute()), photo.as_shown, str(mask.absolute()) if mask else None, circle)
+
+    def photo(self, size: tuple[int, int]) -> Photo:
+        return Photo(Path(self.path), self.as_shown, size)
+
+    def kept(self, size: tuple[int, int]) -> NDArray[np.bool_] | None:
+        """The pixels to train on and to score, at this (width, height); None for all of them."""
+        kept = None
+        if self.mask:
+            mask = Photo.fit(Path(self.mask), size, "shown" if self.as_shown else "stored")
+            kept = replace(mask, size=size).read_mask()
+        if self.circle:
+            width, height = size
+            down, across = np.ogrid[:height, :width]
+            inside = np.hypot(across + 0.5 - width / 2, down + 0.5 - height / 2) <= self.circle * width
+            kept = inside if kept is None else kept & inside
+        return kept
 
 
 def _same_aspect(size: tuple[int, int], other: tuple[int, int]) -> bool:
@@ -54,7 +92,7 @@ def _same_aspect(size: tuple[int, int], other: tuple[int, int]) -> bool:
     return all(abs(side - scale * full) <= 1.5 for side, full in zip(small, large, strict=True))
 
 
-def training_size(size: tuple[int, int], downscale: int | None = None, scale: float = 1.0) -> tuple[int, int]:
+def training_size(size: tuple[int, int], downscale: float | None = None, scale: float = 1.0) -> tuple[int, int]:
     factor = downscale or 1
     while not downscale and max(size) / factor > MAX_SIDE:
         factor *= 2

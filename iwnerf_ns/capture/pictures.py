@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
@@ -13,10 +14,23 @@ from iwnerf_ns.errors import InputError, reading
 
 Pixels = NDArray[np.uint8]
 MAX_PIXELS = 170_000_000
-SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".avif")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".avif", ".heic", ".heif")
 VIDEO_SUFFIXES = (".gif", ".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi")
-FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
+FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
 """Listed because Pillow would otherwise hand a PostScript file, whatever its name, to Ghostscript."""
+TURNED_BY_DECODER = ("TIFF", "HEIF")
+"""These formats are always decoded as shown."""
+UNDO_ORIENTATION = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_90,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_270,
+}
+
+pillow_heif.register_heif_opener()
 
 
 def open_picture(path: Path) -> Image.Image:
@@ -31,16 +45,22 @@ def open_picture(path: Path) -> Image.Image:
     return image
 
 
+def _orientation(image: Image.Image) -> int:
+    """The EXIF value, from 2 to 8, or 1 for a picture that is shown as it is stored."""
+    # A PNG's getexif() decodes every pixel unless its EXIF came before them.
+    tags = image.getexif() if image.format != "PNG" or "exif" in image.info else {}
+    value = image.info.get("original_orientation") or tags.get(ExifTags.Base.Orientation, 1)
+    return value if value in UNDO_ORIENTATION else 1
+
+
 def sizes(path: Path) -> tuple[tuple[int, int], tuple[int, int] | None]:
     """(width, height) as stored and, if an EXIF tag turns or flips the picture, as shown."""
     with open_picture(path) as image, reading(path, "image"):
-        # A PNG's getexif() decodes every pixel unless its EXIF came before them.
-        tags = image.getexif() if image.format != "PNG" or "exif" in image.info else {}
-        orientation = tags.get(ExifTags.Base.Orientation, 1)
-        width, height = image.size
-    if orientation not in range(2, 9):
-        return (width, height), None
-    return (width, height), (height, width) if orientation > 4 else (width, height)
+        orientation, decoded = _orientation(image), image.size
+    if orientation == 1:
+        return decoded, None
+    other = (decoded[1], decoded[0]) if orientation > 4 else decoded
+    return (other, decoded) if image.format in TURNED_BY_DECODER else (decoded, other)
 
 
 def may_be_transparent(path: Path) -> bool:
@@ -53,11 +73,27 @@ def read_picture(path: Path, size: tuple[int, int] | None = None, *, as_shown: b
     with open_picture(path) as source, reading(path, "image"):
         if size:
             source.draft(None, (2 * max(size),) * 2)
-        image = _to_eight_bits(ImageOps.exif_transpose(source) if as_shown else source)
+        image = _to_eight_bits(_turned(source, as_shown))
         if size and size != image.size:
             image = image.resize(size, Image.Resampling.LANCZOS)
         pixels = np.array(image)
     return np.ascontiguousarray(pixels[..., :3]) if image.mode == "RGBA" and pixels[..., 3].min() == 255 else pixels
+
+
+def _turned(image: Image.Image, as_shown: bool) -> Image.Image:
+    if image.format not in TURNED_BY_DECODER:
+        return ImageOps.exif_transpose(image) if as_shown else image
+    undo = UNDO_ORIENTATION.get(_orientation(image))
+    return image if as_shown or undo is None else image.transpose(undo)
+
+
+def read_levels(path: Path, *, as_shown: bool = True) -> NDArray:
+    """One brightness a pixel at the file's own bit depth, and 0 where it is transparent."""
+    with open_picture(path) as source, reading(path, "image"):
+        image = _turned(source, as_shown)
+        if image.mode.startswith("I") or image.mode == "F":
+            return np.asarray(image)
+        return flatten(np.asarray(_to_eight_bits(image)), 0.0).max(-1)
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:

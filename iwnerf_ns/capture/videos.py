@@ -59,7 +59,7 @@ def write_video(path: Path, frames: Iterable[Pixels], rate: float, qp: int | Non
         for index, pixels in enumerate(frames):
             even = np.pad(pixels, ((0, len(pixels) % 2), (0, pixels.shape[1] % 2), (0, 0)), mode="edge")
             if index == 0:
-                stream.height, stream.width, stream.pix_fmt = *even.shape[:2], "yuv420p"
+                stream.height, stream.width, stream.pix_fmt = len(even), even.shape[1], "yuv420p"
                 stream.options = {
                     "qp": str((20 if stream.height * stream.width <= 640 * 480 else 28) if qp is None else qp)
                 }

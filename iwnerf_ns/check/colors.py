@@ -120,6 +120,8 @@ def _test_licensees(
     rungs = sorted({record.statement.rung for _, record in licensees if record.statement.rung is not None})
 
     def test(key: Key, record: Record) -> Traced | None:
+        if not inquiry.is_whole(record):
+            return None
         locator = locator_for(record)
         if not (located := locator.locate_all(pictures)):
             return None
@@ -128,7 +130,8 @@ def _test_licensees(
         inquiry.offer(key, traced.result(key, record, "record"), matches)
         return traced
 
-    first, *others = licensees
+    first = next((licensee for licensee in licensees if inquiry.is_whole(licensee[1])), licensees[0])
+    others = [licensee for licensee in licensees if licensee is not first]
     if traced := test(*first):
         ranked = sorted((traced.evidence(key.secret).log10_p, index) for index, (key, _) in enumerate(others))
         for place, (log10_p, index) in enumerate(ranked[:MAX_LICENSEES]):

@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 
+from iwnerf_ns.errors import InputError
 from iwnerf_ns.evidence.verdict import DECISIVE_LOG10_P, PROVEN_LOG10_P, SUGGESTIVE_LOG10_P, corrected, is_proven
 from iwnerf_ns.evidence.watermark import Extracted
 from iwnerf_ns.marks.key import Key, now
-from iwnerf_ns.marks.record import Record, find_records
+from iwnerf_ns.marks.record import Record, Records, find_records
 from iwnerf_ns.report.findings import (
     Findings,
     KeySummary,
@@ -29,14 +30,26 @@ class Inquiry:
     radiance: dict[str, RadianceResult] = field(default_factory=dict)
     matches: dict[str, list[Match]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    damage: list[InputError] = field(default_factory=list)
+    """Why some records could not be used."""
+    _whole: dict[Record, bool] = field(default_factory=dict)
 
     @cached_property
-    def _records(self) -> dict[str, list[Record]]:
-        return find_records(self.keys)
+    def _records(self) -> dict[str, Records]:
+        records = find_records(self.keys)
+        self.damage += [problem for found in records.values() for problem in found.unreadable]
+        return records
 
     def record(self, key: Key) -> Record | None:
         """The earliest, whose fingerprint was the first that could be published."""
-        return next(iter(self._records[key.id]), None)
+        return next(iter(self._records[key.id].readable), None)
+
+    def is_whole(self, record: Record) -> bool:
+        """Read a record through before it is used, and remember what is wrong with it."""
+        if record not in self._whole:
+            self._whole[record] = (problem := record.damage()) is None
+            self.damage += [problem] if problem else []
+        return self._whole[record]
 
     def log10_p(self, key: Key) -> float:
         tests = (self.weights.get(key.id), self.radiance.get(key.id))
@@ -72,13 +85,20 @@ class Inquiry:
         if extracted:
             watermark = WatermarkResult(best.data.watermark.kind, extracted.psnr, extracted.ssim, best.medium.output)
         others = [f'The key "{key.data.label}" ({key.id}) is proven too.' for key in proven[1:]]
+        summary = summarize(named, self.record(named)) if named else None
+        if self.damage:
+            # Without names: a report goes to strangers, and a record's name holds a licensee's.
+            others.append(
+                f"{len(self.damage)} of the owner's records could not be read, so no picture was tested against "
+                "them. ns-iw-keys names them."
+            )
         report = Report(
             proven=bool(proven),
             log10_p=self.log10_p(best),
             weights=self.weights.get(best.id),
             radiance=self.radiance.get(best.id),
             watermark=watermark,
-            key=summarize(named, self.record(named)) if named else None,
+            key=summary,
             keys_tried=len(self.keys),
             notes=others + self.notes,
             suspect=suspect.encode(errors="replace").decode(),

@@ -27,8 +27,10 @@ def examine(suspect: Path, keys: list[Key], radiance: bool | None = None) -> Fin
     footage, files = read_footage(suspect)
     if radiance is False:
         raise InputError(f"{suspect} holds pictures, which only the radiance test can check")
-    if not any(key.data.radiance and inquiry.record(key) for key in keys):
-        raise InputError("pictures are checked against a release's record, and no key has one with a radiance mark")
+    records = [record for key in keys if key.data.radiance and (record := inquiry.record(key))]
+    if not any(map(inquiry.is_whole, records)):
+        missing = InputError("pictures are checked against a release's record, and no key has one with a radiance mark")
+        raise next(iter(inquiry.damage), missing)
 
     from iwnerf_ns.check.colors import examine_pictures
 

@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 from iwnerf_ns.capture import pictures
 from iwnerf_ns.capture.pictures import Pixels
 from iwnerf_ns.check.footage import Picture
-from iwnerf_ns.field.camera import View, move
+from iwnerf_ns.field.camera import View, move, similarity_between
 from iwnerf_ns.field.scene import Scene
 from iwnerf_ns.field.shots import Shot, pixel_size, shoot
 from iwnerf_ns.marks.pattern import CELL_PIXELS, cell_sizes
@@ -104,7 +104,9 @@ class Locator:
         found = {index: located for index, picture in enumerate(footage) if (located := self._by_features[picture])}
         pairs = [(hint, found[index].suspect.view) for index in found if (hint := footage[index].hint)]
         if len(pairs) >= 2:
-            similarity = _similarity(pairs)
+            similarity = similarity_between(
+                *np.array([[view.matrix for view in pair] for pair in pairs]).swapaxes(0, 1)
+            )
             for index, picture in enumerate(footage):
                 hint = picture.hint if index not in found else None
                 if hint and (located := self._refine(picture, hint.posed(move(hint.matrix, *similarity)))):
@@ -134,12 +136,3 @@ class Locator:
         # The last correction is a fraction of a pixel, so each pixel still shows the surface that was rendered there.
         depth = np.linalg.norm(owner.points() - view.matrix[:, 3], axis=-1).astype(np.float32)
         return Located(picture.name, Shot(view, pixels, depth, owner.opacity), owner.pixels)
-
-
-def _similarity(pairs: list[tuple[View, View]]) -> tuple[NDArray, float, NDArray]:
-    """The rotation, scale and shift that take the first cameras of these pairs to the second."""
-    source, target = (np.array([view.matrix for view in views]) for views in zip(*pairs, strict=True))
-    left, _, right = np.linalg.svd((target[..., :3] @ source[..., :3].swapaxes(1, 2)).sum(0))
-    rotation = left @ right
-    scale = float(np.linalg.norm(target[..., 3].std(0)) / np.linalg.norm(source[..., 3].std(0)).clip(1e-12))
-    return rotation, scale, target[..., 3].mean(0) - scale * rotation @ source[..., 3].mean(0)

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import tyro
 
-from iwnerf_ns.cli import command, say
+from iwnerf_ns.cli import command
+from iwnerf_ns.text import say
 
 
 def _attack_command(kind: type) -> Callable[..., None]:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import tyro
 
-from iwnerf_ns.cli import command, say
+from iwnerf_ns.cli import command
+from iwnerf_ns.text import say
 
 
 def run(output_dir: Path | None = None) -> int:

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import tyro
 
-from iwnerf_ns.cli import command, say
+from iwnerf_ns.cli import command
+from iwnerf_ns.errors import InputError
+from iwnerf_ns.text import say
 
 PROVEN, NOT_PROVEN = 0, 3
 
@@ -29,6 +31,8 @@ def run(
     from iwnerf_ns.check.ownership import extract
     from iwnerf_ns.report import words
 
+    if radiance and weights_only:
+        raise InputError("give one of --radiance and --weights-only")
     report = extract(suspect, key, output_dir, radiance=True if radiance else False if weights_only else None)
     say(words.headline(report), *words.explanation(report))
     if report.proven and (watermark := report.watermark):

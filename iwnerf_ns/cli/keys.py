@@ -1,15 +1,20 @@
 """ns-iw-keys"""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import tyro
 
-from iwnerf_ns.cli import command, say
+from iwnerf_ns.cli import command
+from iwnerf_ns.text import say
+
+if TYPE_CHECKING:
+    from iwnerf_ns.marks.record import Records
 from iwnerf_ns.errors import InputError
 
 
 def run(key: Path | None = None, masks: bool = False) -> None:
-    """List keys with their label, scene, date and fingerprint.
+    """List keys with their label, scene, date and fingerprint, and check that their records are whole.
 
     Args:
         key: A key file or a folder of them. By default, the keyring.
@@ -30,10 +35,18 @@ def run(key: Path | None = None, masks: bool = False) -> None:
             f"  watermark    {data.watermark.kind}, {data.layout.expansion(data.carrier)} expansion, rate "
             f"{rates['parameters']:.2f} by parameters and {rates['neurons']:.2f} by neurons",
         )
-        released = [f"{record.fingerprint} (released {record.statement.released})" for record in records[found.id]]
-        say(*(f"  fingerprint  {line}" for line in released or ["none yet: ns-iw-release makes it"]))
+        say(*_record_lines(records[found.id]))
         if masks:
             say(f"  masks        {found.masks.notation()}")
+
+
+def _record_lines(records: "Records") -> list[str]:
+    lines = [f"  DAMAGED      {problem}" for problem in records.unreadable]
+    for record in records.readable:
+        lines.append(f"  fingerprint  {record.fingerprint} (released {record.statement.released})")
+        if problem := record.damage():
+            lines.append(f"  DAMAGED      {problem}")
+    return lines or ["  fingerprint  none: it has not been released, or its record is not beside it"]
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import tyro
 
-from iwnerf_ns.cli import command, say
+from iwnerf_ns.cli import command
+from iwnerf_ns.text import say, warn
 
 
 def run(model: Path, /, output_dir: Path, key: Path | None = None) -> None:
@@ -18,6 +19,8 @@ def run(model: Path, /, output_dir: Path, key: Path | None = None) -> None:
     from iwnerf_ns.plugin.release import release
 
     receipt = release(model, output_dir, key)
+    for warning in receipt.warnings:
+        warn(warning)
     say(
         f"The marks verify. Hand out {output_dir}",
         f"Released:    {receipt.released}",
@@ -25,7 +28,7 @@ def run(model: Path, /, output_dir: Path, key: Path | None = None) -> None:
         f"Checkpoint:  {receipt.checkpoint_sha256}",
         f"Record:      {receipt.record}",
         f"Fingerprint: {receipt.fingerprint}",
-        "Publish the fingerprint today, somewhere that dates it. Keep the key and the record private, and together.",
+        "Publish the fingerprint today, somewhere that dates it. Back up the key and the record, privately.",
     )
 
 

@@ -122,21 +122,54 @@ class Architecture:
         )
 
 
+Point = tuple[float, float, float]
+Length = Annotated[float, Meta(ge=1e-6, lt=1e9)]
+MAX_STATIONS = 64
+
+
+@dataclass(frozen=True)
+class Station:
+    """A place that photos were taken from, and how far its view is clear."""
+
+    position: Point
+    facing: Point
+    near: float
+    """How far ahead its near plane is."""
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How a real capture's depths shape its space."""
+
+    centre: Point
+    radius: Length
+    """Half the side of the cube around `centre` that is not contracted."""
+    depth: Length
+    """The median distance from the cameras to what they see. Half of the samples lie beyond it."""
+    stations: Annotated[tuple[Station, ...], Meta(min_length=1, max_length=MAX_STATIONS)]
+
+
 @dataclass(frozen=True)
 class Space:
     """Where the scene is: its warp, and the cube in warped space that the field covers."""
 
-    kind: Literal["bounded", "unbounded", "forward"]
+    kind: Literal["bounded", "framed", "unbounded", "forward"]
+    """An object in a box, or a real capture. The last two are how format 1 held real captures."""
     corner: tuple[float, float, float]
     size: Annotated[float, Meta(gt=1e-6, lt=1e9)]
     near: Annotated[float, Meta(ge=1e-6, lt=1e9)] = 0.05
     baseline: Annotated[float, Meta(ge=0, lt=1e9)] = 0.0
     """Forward-facing scenes: the cameras' spread, which makes the third warped axis a disparity."""
     opaque: bool = False
-    """Whether a ray's last sample takes all the light that is left, as in a forward-facing scene of opaque photos.
+    """Whether a ray's last sample takes all the light that is left, as in a real capture of opaque photos.
 
     Otherwise the first thing learned is to be opaque anywhere, which leaves a haze in front of the cameras.
     """
+    framing: Framing | None = None
+
+    def __post_init__(self) -> None:
+        if (self.kind == "framed") != (self.framing is not None):
+            raise ValueError("a framed space needs a framing, and no other has one")
 
 
 BLENDER_SPACE = Space("bounded", (-1.5, -1.5, -1.5), 3.0)

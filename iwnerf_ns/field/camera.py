@@ -70,17 +70,21 @@ class View:
         return (directions / np.linalg.norm(directions, axis=-1, keepdims=True).clip(1e-12)).astype(np.float32)
 
 
-def spread_out(views: list[View], count: int) -> list[View]:
-    """Up to `count` views, each as far as can be from those before it. A shorter list is a prefix of a longer."""
-    places = np.array([view.matrix[:, 3] for view in views])
-    facings = np.array([view.matrix[:, 2] for view in views])
+def spread_indices(poses: NDArray, count: int) -> list[int]:
+    """Up to `count` of these poses, each as far as can be from those before it, in place and in direction."""
+    places, facings = poses[:, :3, 3], poses[:, :3, 2]
     features = np.hstack([places / max(places.std(0).max(), 1e-9), facings])
-    distance = np.full(len(views), np.inf)
+    distance = np.full(len(poses), np.inf)
     chosen = [int(np.linalg.norm(features - features.mean(0), axis=1).argmin())]
-    while len(chosen) < min(count, len(views)):
+    while len(chosen) < min(count, len(poses)):
         distance = np.minimum(distance, np.linalg.norm(features - features[chosen[-1]], axis=1))
         chosen.append(int(distance.argmax()))
-    return [views[index] for index in dict.fromkeys(chosen)]
+    return list(dict.fromkeys(chosen))
+
+
+def spread_out(views: list[View], count: int) -> list[View]:
+    """Up to `count` views that differ most. A shorter list is a prefix of a longer."""
+    return [views[index] for index in spread_indices(np.array([view.matrix for view in views]), count)]
 
 
 def focus_point(poses: NDArray) -> NDArray[np.float64] | None:
@@ -97,3 +101,11 @@ def focus_point(poses: NDArray) -> NDArray[np.float64] | None:
 def move(pose: NDArray, rotation: NDArray, scale: float, shift: NDArray) -> NDArray[np.float64]:
     """A camera's 3 x 4 pose after the world is mapped by x -> scale * rotation x + shift."""
     return np.column_stack([rotation @ pose[:3, :3], scale * rotation @ pose[:3, 3] + shift])
+
+
+def similarity_between(source: NDArray, target: NDArray) -> tuple[NDArray, float, NDArray]:
+    """The rotation, scale and shift for `move` that take these (n, 3, 4) poses closest to those."""
+    left, _, right = np.linalg.svd((target[..., :3] @ source[..., :3].swapaxes(1, 2)).sum(0))
+    rotation = left @ right
+    scale = float(np.linalg.norm(target[..., 3].std(0)) / np.linalg.norm(source[..., 3].std(0)).clip(1e-12))
+    return rotation, scale, target[..., 3].mean(0) - scale * rotation @ source[..., 3].mean(0)

@@ -1,8 +1,10 @@
 """The checkpoint format: weights, and a header from which the scene can be rebuilt with nothing else."""
 
+import io
+import json
 import re
 import zipfile
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +14,7 @@ from msgspec import Meta
 from numpy.typing import NDArray
 
 from iwnerf_ns.capture.layouts import MAX_FRAMES
+from iwnerf_ns.capture.photos import PhotoFile
 from iwnerf_ns.errors import InputError, reading
 from iwnerf_ns.field.architecture import MAX_WIDTH, Architecture, Space
 from iwnerf_ns.field.archive import Archive, StoredTensor
@@ -21,7 +24,8 @@ from iwnerf_ns.files import PARTIAL, atomic_write
 if TYPE_CHECKING:
     from iwnerf_ns.field.scene import Scene
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 adds the framed space and, to a run, how well it fitted. Its reader reads format 1 as it is."""
 MODELS_FOLDER = "nerfstudio_models"
 SUFFIXES = (".ckpt", ".pt", ".pth")
 MLP = "scene.mlp.weights."
@@ -60,10 +64,15 @@ class Header:
 
 
 @dataclass(frozen=True)
-class PhotoFile:
-    path: str
-    as_shown: bool = True
-    mask: str | None = None
+class Fit:
+    """How well a scene matches its photos."""
+
+    psnr: float
+    ssim: float
+    """These two are on held-out photos."""
+    training_psnr: float
+    problem: str | None = None
+    """If the scene did not fit: a sentence that says so, with the likely cause."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +86,8 @@ class Training:
     """The radiance pattern's scale, once it has been chosen."""
     boost: float | None = None
     """What its amplitude is multiplied by, once it has been read back."""
+    fit: Fit | None = None
+    """As it was last measured."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +104,10 @@ class Checkpoint:
         if self.stored_header is None:
             raise self.foreign()
         return self.stored_header
+
+    @property
+    def file_name(self) -> str:
+        return f"step-{self.step:09d}.ckpt"
 
     def foreign(self) -> InputError:
         return InputError(
@@ -116,11 +131,11 @@ class Checkpoint:
             }
             header = training = None
             if "iwnerf" in content:
-                if (version := msgspec.json.decode(content["iwnerf"])["format"]) != FORMAT:
+                if (version := msgspec.json.decode(content["iwnerf"])["format"]) not in (1, FORMAT):
                     raise InputError(f"{source} has format {version}; upgrade iw-nerf to open it")
                 header = msgspec.json.decode(content["iwnerf"], type=Header)
             if "iwnerf_training" in content:
-                training = msgspec.json.decode(content["iwnerf_training"], type=Training)
+                training = msgspec.convert(json.loads(content["iwnerf_training"]), Training)
             step = msgspec.convert(content.get("step", 0), Annotated[int, Meta(ge=0, lt=10**9)])
         for name, values in tensors.items():
             if not np.isfinite(values).all():
@@ -134,15 +149,18 @@ class Checkpoint:
         pipeline = {f"_model.{name}": torch.from_numpy(values) for name, values in self.tensors.items()}
         content = {"step": self.step, "pipeline": pipeline, "iwnerf": msgspec.json.encode(self.header).decode()}
         if self.training:
-            content["iwnerf_training"] = msgspec.json.encode(self.training).decode()
-        torch.save(content | extra, file)
+            # The standard library's JSON can hold a path that is not UTF-8.
+            content["iwnerf_training"] = json.dumps(asdict(self.training))
+        # Through memory, since torch hides a full disk behind an error of its own.
+        torch.save(content | extra, buffer := io.BytesIO())
+        file.write(buffer.getbuffer())
 
     def save(self, run: Path, **extra: Any) -> Path:
         """Save as the run's only checkpoint: the difference of two would show which weights are frozen.
 
         The new file takes the old one's place before it takes its own name, so there is always exactly one.
         """
-        path = run / MODELS_FOLDER / f"step-{self.step:09d}.ckpt"
+        path = run / MODELS_FOLDER / self.file_name
         previous = next(iter(saved_steps(path.parent)), path)
         for left_by_a_kill in run.glob(f"{PARTIAL}*"):
             left_by_a_kill.unlink()
@@ -166,6 +184,14 @@ class Checkpoint:
             state = {name: torch.tensor(self.tensors[f"scene.{name}"]) for name in scene.state_dict()}
             scene.load_state_dict(state)
         return scene.eval().to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+
+def same_tensors(first: Tensors, second: Tensors) -> bool:
+    return first.keys() == second.keys() and all(np.array_equal(first[name], second[name]) for name in first)
+
+
+def run_folder(checkpoint: Path) -> Path:
+    return checkpoint.parent.parent if checkpoint.parent.name == MODELS_FOLDER else checkpoint.parent
 
 
 def saved_steps(folder: Path) -> list[Path]:

@@ -8,6 +8,8 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from llvmlite import ir
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -16,19 +18,46 @@ from iwnerf_ns.field.hashgrid import PRIMES
 BLOCK = 256
 """Points whose corners are worked out together, in loops simple enough to vectorise."""
 
+Width = tuple[int, ...]
+"""A tuple with one item for each feature. Its length is part of its type, so kernels are compiled for it."""
+
 _kernel = functools.partial(numba.njit, cache=True, fastmath=True, error_model="numpy")
 
 
+@intrinsic
+def _add_row(context: Any, target: Any, target_row: Any, source: Any, source_row: Any, weight: Any, width: Any) -> Any:
+    """target[target_row] += weight * source[source_row], for rows of len(width) floats, as one vector operation.
+
+    Left to itself, numba moves a row one float at a time, which takes three times as long.
+    """
+    vector = ir.VectorType(ir.FloatType(), len(width))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def row(position: int) -> Any:
+            data = context.make_array(signature.args[position])(context, builder, values[position]).data
+            return builder.gep(builder.bitcast(data, vector.as_pointer()), [values[position + 1]])
+
+        weights = ir.Constant(vector, None)
+        for lane in range(vector.count):
+            weights = builder.insert_element(weights, values[4], ir.IntType(32)(lane))
+        added = builder.fmul(weights, builder.load(row(2), align=4), flags=["fast"])
+        builder.store(builder.fadd(builder.load(row(0), align=4), added, flags=["fast"]), row(0), align=4)
+
+    return numba.void(target, numba.intp, source, numba.intp, numba.float32, width), emit
+
+
 @_kernel
-def _locate(axes: NDArray, scale: float, level: NDArray, index: NDArray, fraction: NDArray) -> None:
+def _locate(
+    axes: NDArray, start: int, count: int, scale: float, level: NDArray, index: NDArray, fraction: NDArray
+) -> None:
     """Fill `index` (8, n) with table rows and `fraction` (3, n) with positions in the cell."""
     u32 = np.uint32
     offset, size, resolution = u32(level[0]), u32(level[1]), u32(level[2])
-    count = axes.shape[1]
     cell = np.empty((3, count), np.uint32)
     for axis in range(3):
+        coordinates = axes[axis, start:]
         for n in range(count):
-            position = axes[axis, n] * scale + np.float32(0.5)
+            position = coordinates[n] * scale + np.float32(0.5)
             whole = np.int32(position)
             cell[axis, n] = whole
             fraction[axis, n] = position - np.float32(whole)
@@ -46,62 +75,85 @@ def _locate(axes: NDArray, scale: float, level: NDArray, index: NDArray, fractio
 
 
 @_kernel
-def _weigh(fraction: NDArray, corner: int, slope_axis: int, count: int, weight: NDArray) -> None:
-    """A corner's trilinear weight or, with `slope_axis` >= 0, its derivative along that axis."""
-    weight[:count] = 1
-    for axis in range(3):
-        upper = corner >> axis & 1
-        start, slope = np.float32(1 - upper), np.float32(2 * upper - 1)
-        if axis == slope_axis:
-            start, slope = slope, np.float32(0)
+def _weigh(fraction: NDArray, count: int, weights: NDArray) -> None:
+    """Fill `weights` (8, n) with the corners' trilinear weights."""
+    for corner in range(8):
+        i, j, k = np.float32(corner & 1), np.float32(corner >> 1 & 1), np.float32(corner >> 2)
+        one = np.float32(1)
         for n in range(count):
-            weight[n] *= start + slope * fraction[axis, n]
+            x, y, z = fraction[0, n], fraction[1, n], fraction[2, n]
+            weights[corner, n] = abs((one - i - x) * (one - j - y) * (one - k - z))
 
 
 @_kernel
 def _scratch() -> tuple[NDArray, NDArray, NDArray]:
-    return np.empty((8, BLOCK), np.uint32), np.empty((3, BLOCK), np.float32), np.empty(BLOCK, np.float32)
+    return np.empty((8, BLOCK), np.uint32), np.empty((3, BLOCK), np.float32), np.empty((8, BLOCK), np.float32)
 
 
 @_kernel(parallel=True)
-def _gather(points: NDArray, table: NDArray, scales: NDArray, layout: NDArray, out: NDArray, slopes: NDArray) -> None:
-    """Interpolate into `out` (levels, features, points); into `slopes` its derivative on each axis, if it has rows."""
-    blocks = -(-len(points) // BLOCK)
-    for block in numba.prange(blocks):
-        index, fraction, weight = _scratch()
-        start = block * BLOCK
-        axes = np.ascontiguousarray(points[start : start + BLOCK].T)
-        count = axes.shape[1]
-        values = np.empty(BLOCK, np.float32)
-        for level in range(len(scales)):
-            _locate(axes, scales[level], layout[level], index, fraction)
+def _gather(axes: NDArray, table: NDArray, scales: NDArray, layout: NDArray, width: Width, out: NDArray) -> None:
+    """Add each point's interpolated features into `out` (points, levels, features)."""
+    points, levels = axes.shape[1], len(scales)
+    for level in range(levels):
+        for block in numba.prange(-(-points // BLOCK)):
+            index, fraction, weights = _scratch()
+            start, count = block * BLOCK, min(BLOCK, points - block * BLOCK)
+            _locate(axes, start, count, scales[level], layout[level], index, fraction)
+            _weigh(fraction, count, weights)
             for corner in range(8):
-                for feature in range(table.shape[1]):
-                    for n in range(count):
-                        values[n] = table[index[corner, n], feature]
-                    for axis in range(-1, len(slopes)):
-                        if feature == 0 or len(slopes):
-                            _weigh(fraction, corner, axis, count, weight)
-                        total = out[level, feature, start:] if axis < 0 else slopes[axis, level, feature, start:]
-                        for n in range(count):
-                            total[n] += weight[n] * values[n]
+                for n in range(count):
+                    _add_row(out, (start + n) * levels + level, table, index[corner, n], weights[corner, n], width)
 
 
 @_kernel(parallel=True)
-def _scatter(points: NDArray, grad: NDArray, scales: NDArray, layout: NDArray, table_grad: NDArray) -> None:
-    """Add `grad` (levels, features, points) into the table's gradient."""
-    for level in numba.prange(len(scales)):
-        index, fraction, weight = _scratch()
-        for start in range(0, len(points), BLOCK):
-            axes = np.ascontiguousarray(points[start : start + BLOCK].T)
-            count = axes.shape[1]
-            _locate(axes, scales[level], layout[level], index, fraction)
+def _scatter(axes: NDArray, grad: NDArray, scales: NDArray, layout: NDArray, width: Width, table_grad: NDArray) -> None:
+    """Fill the table's gradient from `grad` (points, levels, features)."""
+    points, levels = axes.shape[1], len(scales)
+    for level in numba.prange(levels):
+        index, fraction, weights = _scratch()
+        table_grad[layout[level, 0] : layout[level, 0] + layout[level, 1]] = 0
+        for start in range(0, points, BLOCK):
+            count = min(BLOCK, points - start)
+            _locate(axes, start, count, scales[level], layout[level], index, fraction)
+            _weigh(fraction, count, weights)
             for corner in range(8):
-                _weigh(fraction, corner, -1, count, weight)
-                for feature in range(table_grad.shape[1]):
-                    incoming = grad[level, feature, start:]
-                    for n in range(count):
-                        table_grad[index[corner, n], feature] += weight[n] * incoming[n]
+                for n in range(count):
+                    _add_row(
+                        table_grad, index[corner, n], grad, (start + n) * levels + level, weights[corner, n], width
+                    )
+
+
+@_kernel(parallel=True)
+def _slopes(
+    axes: NDArray, table: NDArray, grad: NDArray, scales: NDArray, layout: NDArray, width: Width, out: NDArray
+) -> None:
+    """Add the points' gradient into `out` (3, points)."""
+    points = axes.shape[1]
+    for level in range(len(scales)):
+        for block in numba.prange(-(-points // BLOCK)):
+            index, fraction, values = _scratch()
+            start, count = block * BLOCK, min(BLOCK, points - block * BLOCK)
+            _locate(axes, start, count, scales[level], layout[level], index, fraction)
+            for corner in range(8):
+                for n in range(count):
+                    value = np.float32(0)
+                    for feature in range(len(width)):
+                        value += table[index[corner, n], feature] * grad[start + n, level, feature]
+                    values[corner, n] = value
+            for axis in range(3):
+                _add_slope(values, fraction, axis, scales[level], out[axis, start : start + count])
+
+
+@_kernel
+def _add_slope(values: NDArray, fraction: NDArray, axis: int, scale: float, out: NDArray) -> None:
+    """Along one axis: the differences across a cell's four edges, interpolated on the other two axes."""
+    first, second, one = (axis + 1) % 3, (axis + 2) % 3, np.float32(1)
+    for edge in range(4):
+        i, j = edge & 1, edge >> 1
+        low = i << first | j << second
+        for n in range(len(out)):
+            weight = abs((one - np.float32(i) - fraction[first, n]) * (one - np.float32(j) - fraction[second, n]))
+            out[n] += scale * weight * (values[low | 1 << axis, n] - values[low, n])
 
 
 @functools.cache
@@ -128,21 +180,22 @@ class CpuLookup(torch.autograd.Function):
     def forward(ctx: Any, points: Tensor, table: Tensor, scales: Tensor, layout: Tensor) -> Tensor:
         _keep_freed_memory()
         _follow_torch_threads()
-        points = points.detach().contiguous()
-        out = torch.zeros(len(scales), table.shape[1], len(points))
-        slopes = torch.zeros(3 if ctx.needs_input_grad[0] else 0, *out.shape)
-        _gather(points.numpy(), table.detach().numpy(), scales.numpy(), layout.numpy(), out.numpy(), slopes.numpy())
-        ctx.save_for_backward(points, scales, layout, slopes)
-        ctx.table_shape = table.shape
-        return out.flatten(0, 1).T
+        axes, width = points.detach().T.contiguous(), (0,) * table.shape[1]
+        out = torch.zeros(len(points), len(scales) * len(width))
+        _gather(axes.numpy(), table.detach().numpy(), scales.numpy(), layout.numpy(), width, out.numpy())
+        ctx.save_for_backward(axes, table, scales, layout)
+        return out
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        points, scales, layout, slopes = ctx.saved_tensors
-        grad = grads[0].T.contiguous().view(len(scales), -1, len(points))
-        table_grad = None
+        axes, table, scales, layout = (tensor.detach().numpy() for tensor in ctx.saved_tensors)
+        width = (0,) * table.shape[1]
+        grad = grads[0].contiguous().view(-1, len(scales), len(width)).numpy()
+        points_grad = table_grad = None
+        if ctx.needs_input_grad[0]:
+            points_grad = torch.zeros(axes.shape).T
+            _slopes(axes, table, grad, scales, layout, width, points_grad.T.numpy())
         if ctx.needs_input_grad[1]:
-            table_grad = torch.zeros(ctx.table_shape)
-            _scatter(points.numpy(), grad.numpy(), scales.numpy(), layout.numpy(), table_grad.numpy())
-        points_grad = (slopes * (grad * scales[:, None, None])).sum((1, 2)).T if len(slopes) else None
+            table_grad = torch.empty(table.shape)
+            _scatter(axes, grad, scales, layout, width, table_grad.numpy())
         return points_grad, table_grad, None, None

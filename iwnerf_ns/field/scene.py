@@ -10,7 +10,7 @@ from iwnerf_ns.field import volume
 from iwnerf_ns.field.architecture import DIRECTION_OCTAVES, Architecture, Space
 from iwnerf_ns.field.hashgrid import HashGrid, Implementation
 from iwnerf_ns.field.mlp import ExpandableMLP, fast_dtype, frequency_encode
-from iwnerf_ns.field.warp import Warp
+from iwnerf_ns.field.warp import warp_for
 
 Rays = Float[Tensor, "rays 3"]
 Distances = Float[Tensor, "rays 1"]
@@ -30,6 +30,8 @@ class Rendering(NamedTuple):
     opacity: Float[Tensor, "rays 1"]
     depth: Float[Tensor, "rays 1"]
     """The distance at which half of the ray's opacity is reached."""
+    mean_depth: Float[Tensor, "rays 1"]
+    """The opacity's mean place along the ray's span, as a distance."""
     diffuse: Float[Tensor, "rays 3"]
     """The colour without the per-ray layers. Training on it as well keeps the geometry honest."""
 
@@ -63,10 +65,12 @@ class Volume(nn.Module):
 
     maturity: Tensor
     """Rises to 1 early in training. Until then samples stay spread, or the first surfaces to form would stick."""
+    chunk: int | None = None
+    """Rays rendered at a time, if not the device's default."""
 
     def __init__(self, space: Space, proposal_samples: int, samples: int, dilation: int = 0) -> None:
         super().__init__()
-        self.warp = Warp(space)
+        self.warp = warp_for(space)
         self.proposal_samples = proposal_samples
         self.samples = samples
         self.dilation = dilation
@@ -97,22 +101,34 @@ class Volume(nn.Module):
         log_density = self.propose(self._points(origins.detach(), directions.detach(), span, edges))
         return self._weigh(log_density, span, edges)
 
+    def _damp_near_gradients(self, span: Span, edges: volume.Edges, outputs: Tensor) -> Tensor:
+        """The same values, with gradients times min(1, distance / usual distance)^2 (Philip and Deschaintre 2023).
+
+        Rays crowd together near a camera, so a floater there would learn faster than the scene behind it.
+        """
+        distances = self.warp.distances(volume.midpoints(edges), span.near, span.far)
+        share = (distances / self.warp.viewing_distance).clamp(max=1).square().view(-1, 1)
+        return torch.lerp(outputs.detach(), outputs, share)
+
     def _composite(self, origins: Rays, directions: Rays, span: Span, proposal: Samples) -> tuple[Rendering, Samples]:
         spread = EVEN_SHARE + 2 * (1 - self.maturity) if self.training else EVEN_SHARE
         guide = volume.dilate(proposal.weights.detach(), self.dilation) + spread / self.proposal_samples
         edges = volume.resample(proposal.edges, guide, self.samples, self.training)
         outputs, features = self.query(self._points(origins, directions, span, edges))
+        if self.training and self.warp.space.framing:
+            outputs = self._damp_near_gradients(span, edges, outputs)
         samples = self._weigh(outputs[:, 0], span, edges)
         weights = samples.weights
         opacity = weights.sum(-1, keepdim=True)
         shares = (weights / (opacity + 1e-4))[..., None]
         color = diffuse = (shares * outputs[:, 1:].sigmoid().view(*weights.shape, 3)).sum(1)
         if features is not None:
-            mixed = (shares.to(features.dtype) * features.view(*weights.shape, -1)).sum(1)
+            mixed = (shares.to(features.dtype).mT @ features.view(*weights.shape, -1))[:, 0]
             color = (diffuse.logit(1e-3) + self.shade(mixed, directions)).sigmoid()
         median = volume.invert_cdf(edges, weights.detach() + 1e-8, torch.full_like(opacity, 0.5))
-        depth = self.warp.distances(median, span.near, span.far)
-        return Rendering(color, opacity, depth, diffuse), samples
+        mean = (shares[..., 0].detach() * volume.midpoints(edges)).sum(-1, keepdim=True)
+        depth, mean_depth = self.warp.distances(torch.cat([median, mean], -1), span.near, span.far).split(1, -1)
+        return Rendering(color, opacity, depth, mean_depth, diffuse), samples
 
     def forward(self, origins: Rays, directions: Rays) -> tuple[Rendering, Samples, Samples]:
         """Render for training: every ray, fixed shapes, no host synchronisation. Also returns both rounds' samples."""
@@ -128,9 +144,19 @@ class Volume(nn.Module):
         if crop is not None:
             near = near.maximum(crop[0])
             far = far.minimum(crop[1]).maximum(near)
-        span = Span(near, far, self.warp.space.opaque and crop is None)
-        result = Rendering(torch.zeros_like(origins), torch.zeros_like(far), far.clone(), torch.zeros_like(origins))
-        chunk = 2**15 if origins.is_cuda else 2**11
+        return self._render(origins, directions, Span(near, far, self.warp.space.opaque and crop is None))
+
+    @torch.no_grad()
+    def render_surface(self, origins: Rays, directions: Rays, lengths: Distances) -> Rendering:
+        """The colour that lies along short rays, as a camera at the usual distance would see it."""
+        back = torch.full_like(lengths, self.warp.viewing_distance)
+        rendering = self._render(origins - back * directions, directions, Span(back, back + lengths, opaque=True))
+        return rendering._replace(depth=rendering.depth - back, mean_depth=rendering.mean_depth - back)
+
+    def _render(self, origins: Rays, directions: Rays, span: Span) -> Rendering:
+        near, far, black = span.near, span.far, torch.zeros_like(origins)
+        result = Rendering(black, torch.zeros_like(far), far.clone(), far.clone(), black.clone())
+        chunk = self.chunk or (2**15 if origins.is_cuda else 2**11)
         for block in _pieces(far[:, 0] > near[:, 0], RAYS_PER_BLOCK):
             parts = [self._proposal(origins[rays], directions[rays], span.of(rays)) for rays in block.split(chunk)]
             proposed = Samples(*map(torch.cat, zip(*parts, strict=True)))

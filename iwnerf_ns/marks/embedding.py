@@ -9,7 +9,7 @@ from iwnerf_ns.field.scene import Scene
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.marks.pattern import Pattern
 
-AMPLITUDE_PER_ERROR = {"bounded": 0.2, "forward": 0.2, "unbounded": 0.32}
+AMPLITUDE_PER_ERROR = {"bounded": 0.2, "forward": 0.2, "unbounded": 0.32, "framed": 0.2}
 """The pattern's amplitude as a share of the scene's own RMS error, which fixes its cost in decibels.
 
 An unbounded scene's grid is coarse beside its pixels and learns less of the pattern, so it is offered more.
@@ -19,10 +19,12 @@ JITTER = 0.03
 
 
 class Embedding:
-    def __init__(self, key: Key, scene: Scene, strength: float) -> None:
+    def __init__(self, key: Key, scene: Scene, strength: float, released: bool = False) -> None:
+        """With `released`, the whole MLP stays as it is: the difference of two releases would show the frozen block."""
         device = scene.warp.corner.device
         self.scene = scene
         self.strength = strength
+        self._released = [(weight, weight.detach().clone()) for weight in scene.mlp.parameters()] if released else None
         # A little off `g`, or a neuron that never fires would show its initial weights exactly.
         targets = {
             name: g + JITTER * key.data.carrier.sigma(name) * key.secret.normal(f"jitter/{name}", *g.shape)
@@ -55,6 +57,10 @@ class Embedding:
     @torch.no_grad()
     def hold(self, pull: Tensor | float) -> None:
         """Restore the frozen block bit for bit, and move the free weights this share of the way to `g`."""
+        if self._released is not None:
+            for weight, released in self._released:
+                weight.copy_(released)
+            return
         for name, (weight, target) in self._free.items():
             # The heads and side inputs are no part of the weight test.
             if name.startswith("layer"):

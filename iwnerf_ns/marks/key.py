@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -20,6 +20,7 @@ from iwnerf_ns.marks.layout import Layout, Masks
 from iwnerf_ns.marks.media import Content, Function, Medium, medium_class
 from iwnerf_ns.marks.network import Network
 from iwnerf_ns.marks.secret import SECRET_BYTES, Secret
+from iwnerf_ns.text import showable
 
 FORMAT = 1
 SUFFIX = ".iwkey"
@@ -80,7 +81,9 @@ class Key:
         from iwnerf_ns.marks.fit import fit
 
         secret = Secret()
-        data = KeyData(secret.value, label, scene[:MAX_LABEL], now(), carrier, layout, radiance, medium.content, b"")
+        data = KeyData(
+            secret.value, label, showable(scene)[:MAX_LABEL], now(), carrier, layout, radiance, medium.content, b""
+        )
         key = cls(data)
         block = fit(key.network, key.initial_block(), carrier.sigma("layer1"), medium, steps or medium.steps, device)
         return cls(replace(data, block=block.astype("<f4").tobytes()))
@@ -93,7 +96,8 @@ class Key:
             envelope = msgspec.json.decode(path.read_text("utf-8-sig"), type=_Envelope)
             if envelope.format != FORMAT:
                 raise InputError(f"{path} has key format {envelope.format}; upgrade iw-nerf to open it")
-            if _digest(envelope.key) != envelope.sha256:
+            written = msgspec.json.decode(envelope.key)
+            if envelope.sha256 != _digest(written) and envelope.sha256 != _digest(_with_own_numbers(written)):
                 raise ValueError("it is damaged (its checksum does not match); restore it from a backup")
             key = cls(msgspec.json.decode(envelope.key, type=KeyData), envelope.sha256, path)
             key._validate()
@@ -110,8 +114,8 @@ class Key:
 
     def save(self, path: Path) -> None:
         """Write the file whole, readable by its owner alone, and never over another."""
-        body = msgspec.Raw(msgspec.json.encode(self.data))
-        envelope = _Envelope(FORMAT, _digest(body), body)
+        body = _with_own_numbers(msgspec.json.decode(msgspec.json.encode(self.data)))
+        envelope = _Envelope(FORMAT, _digest(body), msgspec.Raw(msgspec.json.encode(body)))
         try:
             with atomic_write(path, replace=False, mode=0o600) as file:
                 file.write(msgspec.json.format(msgspec.json.encode(envelope)))
@@ -150,9 +154,22 @@ class Key:
         return lambda coordinates: self.network.run(values, self.network.encode(coordinates))
 
 
-def _digest(body: msgspec.Raw) -> str:
+def _digest(body: Any) -> str:
     """Over the JSON without white space and with its names sorted, so that a tool which reformats it does no harm."""
-    return hashlib.sha256(msgspec.json.encode(msgspec.json.decode(body), order="sorted")).hexdigest()
+    return hashlib.sha256(msgspec.json.encode(body, order="sorted")).hexdigest()
+
+
+def _with_own_numbers(body: Any) -> Any:
+    """Each number as its field's type has it. JSON tools write 1.0 as 1, and -0.0 as 0."""
+
+    def restored(written: Any, typed: Any) -> Any:
+        if isinstance(written, dict):
+            return {name: restored(value, typed.get(name, value)) for name, value in written.items()}
+        if isinstance(written, list):
+            return list(map(restored, written, typed))
+        return typed + 0.0 if isinstance(typed, float) else written
+
+    return restored(body, msgspec.to_builtins(msgspec.convert(body, KeyData)))
 
 
 def already_exists(path: Path) -> InputError:

@@ -2,13 +2,13 @@
 
 import os
 import re
-import sys
 from pathlib import Path
 
 import platformdirs
 
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.marks.key import SUFFIX, Key
+from iwnerf_ns.text import warn
 
 VARIABLE = "IWNERF_KEYRING"
 
@@ -41,5 +41,5 @@ def load_keys(source: Path | None = None) -> list[Key]:
     if not keys:
         raise damaged[0] if damaged else InputError(f"there is no key in {source}; name one with --key")
     for problem in damaged:
-        print(f"warning: skipped a key: {problem}", file=sys.stderr)
+        warn(f"skipped a key: {problem}")
     return sorted(keys.values(), key=lambda key: key.data.created)

@@ -3,7 +3,8 @@
 import hashlib
 import io
 import zipfile
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -54,17 +55,19 @@ class Record:
             if (version := msgspec.json.decode(text)["format"]) != FORMAT:
                 raise InputError(f"{path} has record format {version}; upgrade iw-nerf to open it")
             statement = msgspec.json.decode(text, type=Statement)
-        return cls(path, statement, hashlib.sha256(b"iw-nerf/fingerprint\0" + key.digest.encode() + text).hexdigest())
+        return cls(path, statement, fingerprint(key, text))
 
     @classmethod
     def save(cls, key: Key, statement: Statement, model: bytes, landmarks: bytes) -> "Record":
         assert key.path is not None
         stem = key.path.stem.removesuffix(f".{key.id}")
         path = key.path.with_name(f"{stem}.{key.id}.{statement.checkpoint_sha256[:8]}{SUFFIX}")
-        with atomic_write(path, replace=False, mode=0o600) as file, zipfile.ZipFile(file, "w") as archive:
-            archive.writestr("statement.json", msgspec.json.encode(statement))
-            archive.writestr("model.ckpt", model)
-            archive.writestr("landmarks.bin", landmarks)
+        # If another release of the same model got there first, its record is the one.
+        with suppress(FileExistsError), atomic_write(path, replace=False, mode=0o600) as file:  # noqa: SIM117
+            with zipfile.ZipFile(file, "w") as archive:
+                archive.writestr("statement.json", msgspec.json.encode(statement))
+                archive.writestr("model.ckpt", model)
+                archive.writestr("landmarks.bin", landmarks)
         return cls.load(path, key)
 
     def _verified(self, name: str, sha256: str) -> bytes:
@@ -74,13 +77,28 @@ class Record:
                 raise ValueError(f"{name} is not the one that its fingerprint covers")
         return data
 
+    def model_bytes(self) -> bytes:
+        return self._verified("model.ckpt", self.statement.checkpoint_sha256)
+
     def model(self) -> Checkpoint:
-        data = self._verified("model.ckpt", self.statement.checkpoint_sha256)
-        return Checkpoint.read(io.BytesIO(data), str(self.path))
+        return Checkpoint.read(io.BytesIO(self.model_bytes()), str(self.path))
+
+    def damage(self) -> InputError | None:
+        """Reads the whole file."""
+        try:
+            self.model_bytes()
+            self.landmarks()
+        except InputError as error:
+            return error
+        return None
 
     def landmarks(self) -> NDArray:
         with reading(self.path, "record"):
             return np.frombuffer(self._verified("landmarks.bin", self.statement.landmarks_sha256), LANDMARK)
+
+
+def fingerprint(key: Key, statement: bytes) -> str:
+    return hashlib.sha256(b"iw-nerf/fingerprint\0" + key.digest.encode() + statement).hexdigest()
 
 
 def _member(path: Path, name: str) -> bytes:
@@ -90,12 +108,32 @@ def _member(path: Path, name: str) -> bytes:
         return archive.read(name)
 
 
-def find_records(keys: list[Key]) -> dict[str, list[Record]]:
-    """By key id, the records in each key's folder, earliest first. A key may be renamed; a record may not."""
+@dataclass
+class Records:
+    """One key's records. One that cannot be read stops nothing but its own use."""
+
+    readable: list[Record] = field(default_factory=list)
+    """Earliest first. Only their statements have been read."""
+    unreadable: list[InputError] = field(default_factory=list)
+
+    def whole(self) -> list[Record]:
+        """All of them, or InputError."""
+        for problem in (*self.unreadable, *filter(None, map(Record.damage, self.readable))):
+            raise InputError(f"{problem}; restore it from a backup")
+        return self.readable
+
+
+def find_records(keys: list[Key]) -> dict[str, Records]:
+    """By key id, the records in each key's folder. A key may be renamed; a record may not."""
     by_id = {key.id: key for key in keys}
-    found: dict[str, list[Record]] = {key.id: [] for key in keys}
+    found = {key.id: Records() for key in keys}
     for folder in {key.path.parent for key in keys if key.path}:
-        for path in folder.glob(f"[!.]*.*.*{SUFFIX}"):
+        for path in sorted(folder.glob(f"[!.]*.*.*{SUFFIX}")):
             if key := by_id.get(path.name.split(".")[-3]):
-                found[key.id].append(Record.load(path, key))
-    return {name: sorted(records, key=lambda record: record.statement.released) for name, records in found.items()}
+                try:
+                    found[key.id].readable.append(Record.load(path, key))
+                except InputError as error:
+                    found[key.id].unreadable.append(error)
+    for records in found.values():
+        records.readable.sort(key=lambda record: record.statement.released)
+    return found

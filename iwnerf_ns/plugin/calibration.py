@@ -1,13 +1,13 @@
 """Fitting the radiance pattern to the scene as it trains: first its cell size, then its amplitude."""
 
 import torch.distributed as dist
-from nerfstudio.utils.rich_utils import CONSOLE
 
 from iwnerf_ns.field.camera import View
 from iwnerf_ns.field.shots import pixel_size
 from iwnerf_ns.marks.embedding import Embedding
 from iwnerf_ns.marks.pattern import rung_for
 from iwnerf_ns.marks.secret import Secret
+from iwnerf_ns.text import say
 
 START = 0.2
 """The share of training after which surfaces are known well enough to size the pattern."""
@@ -48,5 +48,5 @@ def _boost(embedding: Embedding, secret: Secret, views: list[View]) -> float:
         if z >= WANTED_Z:
             return 1.0
     boost = WANTED_Z / max(z, WANTED_Z / MAX_BOOST)
-    CONSOLE.print(f"The colour pattern reads faintly in this scene, so it is made {boost:.1f} times as strong.")
+    say(f"The colour pattern reads faintly in this scene, so it is made {boost:.1f} times as strong.")
     return boost

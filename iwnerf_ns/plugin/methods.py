@@ -3,13 +3,13 @@
 import copy
 from pathlib import Path
 
-import yaml
-from nerfstudio.configs.base_config import LoggingConfig, ViewerConfig
+from nerfstudio.configs.base_config import LocalWriterConfig, LoggingConfig
 from nerfstudio.plugins.types import MethodSpecification
 
 from iwnerf_ns.field.architecture import Architecture, GridShape
-from iwnerf_ns.field.checkpoint import Checkpoint
-from iwnerf_ns.plugin.config import IwTrainerConfig
+from iwnerf_ns.field.checkpoint import Header
+from iwnerf_ns.plugin import config_file
+from iwnerf_ns.plugin.config import IwTrainerConfig, IwViewerConfig
 from iwnerf_ns.plugin.data.manager import IwDataManagerConfig
 from iwnerf_ns.plugin.data.parsers import AutoDataParserConfig
 from iwnerf_ns.plugin.model import IwModelConfig
@@ -31,9 +31,9 @@ def _method(
             datamanager=IwDataManagerConfig(dataparser=AutoDataParserConfig(), train_num_rays_per_batch=rays),
             model=IwModelConfig(architecture=architecture),
         ),
-        optimizers={group: {"optimizer": FusedAdamConfig(lr=rate), "scheduler": None} for group, rate in rates.items()},
-        logging=LoggingConfig(steps_per_log=50, profiler="none"),
-        viewer=ViewerConfig(websocket_host="127.0.0.1", quit_on_train_completion=True),
+        optimizers={group: {"optimizer": FusedAdamConfig(lr=rate)} for group, rate in rates.items()},
+        logging=LoggingConfig(steps_per_log=50, profiler="none", local_writer=LocalWriterConfig(enable=False)),
+        viewer=IwViewerConfig(),
     )
     return MethodSpecification(config, description)
 
@@ -50,7 +50,7 @@ IW_NERF = _method(
 IW_NERF_LITE = _method(
     "iw-nerf-lite",
     "iw-nerf sized for a CPU or a small GPU.",
-    Architecture(grid=GridShape(8, 4, 17, 16, 640), proposal=_SMALL_PROPOSAL, proposal_samples=64, samples=16),
+    Architecture(grid=GridShape(8, 4, 18, 16, 1024), proposal=_SMALL_PROPOSAL, proposal_samples=64, samples=16),
     steps=3000,
     rays=2048,
     grids=1.5e-2,
@@ -82,11 +82,9 @@ def preset(name: str) -> IwTrainerConfig:
     return copy.deepcopy(METHODS.get(name, IW_NERF).config)
 
 
-def write_model(saved: Checkpoint, folder: Path, tensor_names: dict[str, str] | None = None) -> Path:
-    """Write a folder that nerfstudio's tools open. Its config.yml is the preset's, so it names no local path."""
-    config = preset(saved.header.method).changed(experiment_name="scene", timestamp="copy")
-    config.pipeline.model.architecture = saved.header.architecture
+def write_config(header: Header, folder: Path, tensor_names: dict[str, str] | None = None) -> None:
+    """The config.yml with which nerfstudio's tools open a model. It is the preset's, so it names no local path."""
+    config = preset(header.method).changed(experiment_name="scene", timestamp="copy")
+    config.pipeline.model.architecture = header.architecture
     config.pipeline.tensor_names = tensor_names
-    path = saved.save(folder)
-    (folder / "config.yml").write_text(yaml.dump(config), "utf-8")
-    return path
+    config_file.write(config, folder)

@@ -1,31 +1,35 @@
 """The nerfstudio model. It holds no key: marks are kept in it from outside, by the trainer."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from nerfstudio.cameras.camera_optimizers import CameraOptimizerConfig
+from nerfstudio.cameras.cameras import Cameras
 from nerfstudio.cameras.rays import RayBundle
-from nerfstudio.model_components import renderers
+from nerfstudio.data.scene_box import OrientedBox
 from nerfstudio.models.base_model import Model, ModelConfig
 from nerfstudio.utils import colormaps
 from torch import Tensor, nn
-from torch.nn.functional import mse_loss, normalize
+from torch.nn.functional import mse_loss
+from tyro.conf import Suppress
 
 from iwnerf_ns.field import volume
 from iwnerf_ns.field.architecture import Architecture
 from iwnerf_ns.field.hashgrid import Implementation
-from iwnerf_ns.field.scene import Rendering, Scene, Volume
+from iwnerf_ns.field.scene import Scene, Volume
 from iwnerf_ns.plugin.data.rays import Batch
+from iwnerf_ns.plugin.opening_view import OpeningView
+from iwnerf_ns.plugin.outputs import Outputs, outputs_of
 from iwnerf_ns.plugin.panel import OwnerPanel
 
 DIFFUSE_WEIGHT = 0.1
+EXPOSURE_WEIGHT = 1.0
 HAZE_WEIGHT = 0.01
 SATURATION_WEIGHT = 0.02
 MAX_LOG_DENSITY = 10.0
-NORMAL_STEP = 1 / 256
-"""As a share of the distance to the surface."""
 
 
 @dataclass
@@ -36,12 +40,19 @@ class IwModelConfig(ModelConfig):
     implementation: Implementation = "fast"
     """The hash grid's back end: fast (compiled), torch (the plain reference) or tcnn. All share their parameters."""
     refine_poses: bool | None = None
-    """Learn a correction to each training pose. By default, for real captures."""
+    """Learn a correction to each training pose. By default, where matches between photos show them to be off."""
     appearance: bool | None = None
     """Learn each training photo's exposure and white balance. By default, for real captures."""
     distortion_loss_mult: float = 0.002
     """Weight of the loss that draws each ray's weight together."""
-    enable_collider: bool = False
+    eval_num_rays_per_chunk: int | None = None
+    """Rays rendered at a time. By default, as many as suit the device."""
+
+    # nerfstudio's flags that this model has no use for.
+    enable_collider: Suppress[bool] = False
+    collider_params: Suppress[dict[str, float] | None] = None
+    loss_coefficients: Suppress[dict[str, float]] = field(default_factory=dict)
+    prompt: Suppress[str | None] = None
 
 
 class IwModel(Model):
@@ -52,14 +63,21 @@ class IwModel(Model):
         space = self.kwargs["metadata"]["space"]
         options: dict[str, Any] = {"implementation": config.implementation}
         self.scene = saved.scene("cpu", **options).train() if saved else Scene(config.architecture, space, **options)
-        real = space.kind != "bounded"
-        refine, expose = (real if chosen is None else chosen for chosen in (config.refine_poses, config.appearance))
+        real, reading = space.kind != "bounded", self.kwargs["metadata"].get("reading")
+        refine = (
+            bool(real and reading and reading.poses_are_rough) if config.refine_poses is None else config.refine_poses
+        )
+        expose = real if config.appearance is None else config.appearance
+        if saved and config.refine_poses is None:
+            refine = "camera_optimizer.pose_adjustment" in saved.tensors
         self.camera_optimizer = CameraOptimizerConfig(mode="SO3xR3" if refine else "off").setup(
             num_cameras=self.num_train_data, device=self.kwargs["device"]
         )
         # A gain and an offset per channel cannot absorb a spatial pattern, as an embedding might.
         self.exposure = nn.Parameter(torch.zeros(self.num_train_data, 6)) if expose else None
+        self.scene.chunk = config.eval_num_rays_per_chunk
         self.panel = OwnerPanel()
+        self.opening = OpeningView(self.scene.warp.viewing_distance)
         self.lpips: tuple[nn.Module, ...] = ()
         """Empty until `ns-eval` asks. A tuple keeps it out of the state dict."""
         self.load_state_dict({name: torch.tensor(saved.tensors[name]) for name in self._per_photo(saved)}, strict=False)
@@ -78,12 +96,9 @@ class IwModel(Model):
         self.camera_optimizer.get_param_groups(groups)
         return groups | ({} if self.exposure is None else {"exposure": [self.exposure]})
 
-    def forward(self, ray_bundle: RayBundle | Batch) -> dict[str, Any]:
+    def forward(self, ray_bundle: RayBundle | Batch) -> Mapping[str, Any]:
         """A training batch gives a rendering and its regularisers; a ray bundle gives nerfstudio's outputs."""
-        if isinstance(ray_bundle, Batch):
-            return self._train_outputs(ray_bundle)
-        outputs = self.get_outputs(ray_bundle)
-        return outputs | {"normals": (self._normals(ray_bundle, outputs["depth"]) + 1) / 2}
+        return self._train_outputs(ray_bundle) if isinstance(ray_bundle, Batch) else self.get_outputs(ray_bundle)
 
     def _train_outputs(self, batch: Batch) -> dict[str, Any]:
         origins, directions, camera = batch.origins, batch.directions, batch.camera[:, 0].long()
@@ -96,6 +111,8 @@ class IwModel(Model):
         rendering, proposal, samples = self.scene(origins, directions)
         if self.exposure is not None:
             gain, offset = (self.exposure - self.exposure.mean(0)).index_select(0, camera).split(3, -1)
+            # Held near zero, or it would take over shading that the field can learn, and new views would lack that.
+            losses["exposure_loss"] = EXPOSURE_WEIGHT * ((gain / 2 + offset).square() + (gain / 4).square()).mean()
             color, diffuse = (values * (1 + gain) + offset for values in (rendering.color, rendering.diffuse))
             rendering = rendering._replace(color=color, diffuse=diffuse)
         # Clears the last haze from the field and its proposal, so that rendering can skip empty rays.
@@ -115,26 +132,23 @@ class IwModel(Model):
         surface = (origins + directions * rendering.depth).detach()
         return {"rgb": rendering.over(batch.background), "surface": surface, "losses": losses}
 
-    def get_outputs(self, ray_bundle: RayBundle) -> dict[str, Tensor]:
+    def get_outputs(self, ray_bundle: RayBundle) -> Outputs:
+        """The rays' `nears` and `fars`, if any, crop what is seen."""
         rays = ray_bundle.flatten().to(self.device)
         crop = None if rays.nears is None or rays.fars is None else (rays.nears, rays.fars)
         shown: Volume = self.panel.hidden_scene(self.device) or self.scene
-        rendering = shown.render(rays.origins, rays.directions, crop)
-        rendering = Rendering(*(part.view(*ray_bundle.shape, -1).to(ray_bundle.origins.device) for part in rendering))
-        override = renderers.BACKGROUND_COLOR_OVERRIDE
-        background = 1.0 if override is None else override.to(rendering.color.device)
-        return {"rgb": rendering.over(background), "accumulation": rendering.opacity, "depth": rendering.depth}
+        return outputs_of(shown, rays, shown.render(rays.origins, rays.directions, crop), ray_bundle)
 
-    def get_outputs_for_camera_ray_bundle(self, camera_ray_bundle: RayBundle) -> dict[str, Tensor]:
-        return self.get_outputs(camera_ray_bundle)
+    def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> Outputs:
+        return self.get_outputs(camera.generate_rays(camera_indices=0, keep_shape=True, obb_box=obb_box))
 
-    @torch.no_grad()
-    def _normals(self, rays: RayBundle, depth: Tensor) -> Tensor:
-        """Down the density's slope, by central differences. `ns-export` asks for them."""
-        steps = torch.cat([torch.eye(3), -torch.eye(3)]).to(depth.device) * (depth * NORMAL_STEP)[..., None]
-        points = (rays.origins + rays.directions * depth)[..., None, :] + steps
-        density = self.scene.query(self.scene.warp(points).view(-1, 3))[0][:, 0].view(*rays.shape, 2, 3)
-        return normalize(density[..., 1, :] - density[..., 0, :], dim=-1)
+    def get_outputs_for_camera_ray_bundle(self, camera_ray_bundle: RayBundle) -> Outputs:
+        """The exporters texture a mesh through here, with short rays that start just outside its surface."""
+        rays = camera_ray_bundle.flatten().to(self.device)
+        if rays.nears is None or rays.fars is None or rays.nears.any():
+            return self.get_outputs(camera_ray_bundle)
+        rendering = self.scene.render_surface(rays.origins, rays.directions, rays.fars)
+        return outputs_of(self.scene, rays, rendering, camera_ray_bundle)
 
     def get_rgba_image(self, outputs: dict[str, Tensor], output_name: str = "rgb") -> Tensor:
         opacity = outputs["accumulation"]

@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-import tyro
 from nerfstudio.pipelines.base_pipeline import Pipeline, VanillaPipeline, VanillaPipelineConfig
-from nerfstudio.utils.rich_utils import CONSOLE
 from torch.nn.parallel import DistributedDataParallel
+from tyro.conf import Suppress
 
 from iwnerf_ns.errors import InputError, exit_on_bad_input, reading
-from iwnerf_ns.field.checkpoint import MLP, Checkpoint, Header
+from iwnerf_ns.field.checkpoint import MLP, Checkpoint, Header, run_folder
+from iwnerf_ns.plugin.config_file import ShellPath
 from iwnerf_ns.plugin.data.manager import IwDataManager
-from iwnerf_ns.plugin.data.stored import StoredDataParserConfig, store_cameras
+from iwnerf_ns.plugin.data.stored import StoredDataParserConfig, centred, store_cameras
 from iwnerf_ns.plugin.model import IwModel
+from iwnerf_ns.text import say
 
 KEY_VARIABLE = "IWNERF_KEY"
 
@@ -25,11 +26,11 @@ KEY_VARIABLE = "IWNERF_KEY"
 @dataclass
 class IwPipelineConfig(VanillaPipelineConfig):
     _target: type = field(default_factory=lambda: IwPipeline)
-    checkpoint: tyro.conf.Suppress[Path | None] = None
+    checkpoint: Suppress[Path | None] = None
     """The saved model to start from."""
-    owner_key: tyro.conf.Suppress[Path | None] = None
+    owner_key: Suppress[Path | None] = None
     """Where a reopened run's key was written."""
-    tensor_names: tyro.conf.Suppress[dict[str, str] | None] = None
+    tensor_names: Suppress[dict[str, str] | None] = None
     """For a checkpoint whose tensors were renamed, the usual name of each."""
 
 
@@ -54,14 +55,10 @@ class IwPipeline(VanillaPipeline):
             saved = self._read_checkpoint()
             self.started_from = replace(saved, tensors={MLP + n: m for n, m in saved.mlp.items()}) if saved else None
             """The checkpoint, without its grids."""
-            data = config.datamanager.data or config.datamanager.dataparser.data
-            if saved and config.checkpoint and (data == Path() or not data.exists()):
-                downscale = getattr(config.datamanager.dataparser, "downscale_factor", None) if data == Path() else None
-                config.datamanager.dataparser = StoredDataParserConfig(
-                    data=config.checkpoint, downscale_factor=downscale
-                )
-                config.datamanager.data = None
-            with reading(data, "dataset"):
+            data = config.datamanager.data
+            if saved:
+                self._take_cameras_from(saved)
+            with reading(data or config.checkpoint, "dataset"):
                 self.datamanager = config.datamanager.setup(
                     device=device, test_mode=test_mode, world_size=world_size, local_rank=local_rank
                 )
@@ -73,6 +70,12 @@ class IwPipeline(VanillaPipeline):
                 device=device,
                 saved=saved,
             ).to(device)
+        if not dataset.photos:
+            # With no photos to line up with, these cameras are only viewpoints.
+            for each in (dataset, self.datamanager.eval_dataset):
+                each.cameras = centred(each.cameras)
+            self.datamanager.setup_eval()
+        self.model.opening.views = [camera.view for camera in store_cameras(dataset.cameras)]
         if world_size > 1:
             self.model.device_indicator_param.requires_grad_(False)
             self._model = DistributedDataParallel(self._model, broadcast_buffers=False)
@@ -84,6 +87,21 @@ class IwPipeline(VanillaPipeline):
             return None
         saved, names = Checkpoint.read(self.config.checkpoint), self.config.tensor_names or {}
         return replace(saved, tensors={names.get(name, name): values for name, values in saved.tensors.items()})
+
+    def _take_cameras_from(self, saved: Checkpoint) -> None:
+        """A saved model keeps its frame. The configuration is changed, since `ns-render dataset` uses it again."""
+        assert self.config.checkpoint
+        manager, resuming = self.config.datamanager, self.test_mode == "val"
+        capture, downscale = manager.dataparser, getattr(manager.dataparser, "downscale_factor", None)
+        if named := manager.data:
+            capture.data = named.resolve()
+        manager.data, manager.camera_res_scale_factor = None, 1.0
+        manager.dataparser = StoredDataParserConfig(
+            data=ShellPath(run_folder(self.config.checkpoint)),
+            saved=replace(saved, tensors={}),
+            capture=capture if named else None,
+            downscale_factor=None if resuming else downscale,
+        )
 
     def _show_owner(self, saved: Checkpoint) -> None:
         from iwnerf_ns.check.model import check_weights
@@ -105,12 +123,12 @@ class IwPipeline(VanillaPipeline):
         manager, scene = self.datamanager, self.model.scene
         outputs = manager.train_dataparser_outputs
         header = Header(
-            method,
+            self.started_from.header.method if self.started_from else method,
             scene.architecture,
             scene.warp.space,
             store_cameras(manager.train_dataset.cameras),
             store_cameras(manager.test_dataset.cameras),
-            tuple(outputs.dataparser_transform[:3].flatten().tolist()),
+            tuple(manager.exact_transform().flatten().tolist()),
             float(outputs.dataparser_scale),
             tuple(outputs.scene_box.aabb.float().flatten().tolist()),
         )
@@ -139,5 +157,5 @@ def load_lpips(device: torch.device) -> tuple[torch.nn.Module, ...]:
     try:
         return (LearnedPerceptualImagePatchSimilarity(normalize=True).to(device),)
     except OSError as error:
-        CONSOLE.print(f"LPIPS is left out, because its AlexNet could not be downloaded: {error}", markup=False)
+        say(f"LPIPS is left out, because its AlexNet could not be downloaded: {error}")
         return ()

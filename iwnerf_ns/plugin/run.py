@@ -10,7 +10,7 @@ from nerfstudio.engine.trainer import Trainer, TrainerConfig
 
 
 def train(config: TrainerConfig) -> Trainer:
-    config.vis = "none"
+    config.vis, config.quiet = "none", True
     config.logging.local_writer.enable = False
     config.logging.profiler = "none"
     config.viewer.quit_on_train_completion = True

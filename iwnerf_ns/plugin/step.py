@@ -7,6 +7,7 @@ import torch
 from nerfstudio.engine.optimizers import AdamOptimizerConfig
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
+from tyro.conf import Suppress
 
 from iwnerf_ns.marks.embedding import Embedding
 from iwnerf_ns.plugin.data.rays import Batch
@@ -20,6 +21,7 @@ Losses = dict[str, Tensor]
 @dataclass
 class FusedAdamConfig(AdamOptimizerConfig):
     eps: float = 1e-15
+    max_norm: Suppress[float | None] = None
 
     def setup(self, params: list[nn.Parameter]) -> torch.optim.Adam:
         on_gpu = params[0].is_cuda

@@ -1,7 +1,6 @@
 """The dataset: whatever parser listed the photos, they are checked and decoded here."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,26 @@ import torch
 from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
 from nerfstudio.data.datasets.base_dataset import InputDataset
 
-from iwnerf_ns.capture.photos import Photo, training_size
-from iwnerf_ns.capture.pictures import Pixels, flatten, may_be_transparent
+from iwnerf_ns.capture.layouts import Orientation
+from iwnerf_ns.capture.photos import Photo, PhotoFile, training_size
+from iwnerf_ns.capture.pictures import Pixels, flatten
 from iwnerf_ns.errors import InputError
-from iwnerf_ns.field.architecture import UNBOUNDED_SPACE, Space
-from iwnerf_ns.field.checkpoint import PhotoFile
 from iwnerf_ns.plugin.data.parsers import resized
 
 PLACEHOLDER_GREY = 128
+MIN_SIDE = 8
+
+
+def listed_files(outputs: DataparserOutputs) -> tuple[list[PhotoFile], list[tuple[int, int]]]:
+    """A parser's photos, and the (width, height) of each. This project's parsers have checked theirs already."""
+    cameras = outputs.cameras
+    declared = list(zip(cameras.width.flatten().tolist(), cameras.height.flatten().tolist(), strict=True))
+    if "files" in outputs.metadata:
+        return outputs.metadata["files"], declared
+    orientation: Orientation = "shown" if outputs.alpha_color is not None else "unknown"
+    photos = [Photo.fit(path, size, orientation) for path, size in zip(outputs.image_filenames, declared, strict=True)]
+    masks = outputs.mask_filenames or [None] * len(photos)
+    return list(map(PhotoFile.of, photos, masks)), [photo.size for photo in photos]
 
 
 class PhotoDataset(InputDataset):
@@ -29,31 +40,14 @@ class PhotoDataset(InputDataset):
             raise InputError(
                 f"{outputs.image_filenames[int(unposed[0])]} or another frame has a pose that is not a number"
             )
-        self.metadata.setdefault("space", _space_of(outputs))
-        declared = list(zip(cameras.width.flatten().tolist(), cameras.height.flatten().tolist(), strict=True))
-        downscale, self.photos, self.masks = self.metadata.get("downscale"), [], []
-        if "files" in self.metadata:
-            sizes = [training_size(size, downscale or 1, scale_factor if downscale else 1) for size in declared]
-            for file, size in zip(self.metadata["files"], sizes, strict=False):
-                self.photos.append(Photo(Path(file.path), file.as_shown, size))
-                self.masks.append(file.mask)
-        else:
-            orientation = self.metadata.get("orientation", "shown" if outputs.alpha_color is not None else "unknown")
-            for path, size in zip(outputs.image_filenames, declared, strict=True):
-                photo = Photo.fit(path, size, orientation)
-                self.photos.append(replace(photo, size=training_size(photo.size, downscale, scale_factor)))
-            sizes = [photo.size for photo in self.photos]
-            self.masks = outputs.mask_filenames or [None] * len(sizes)
-            if (space := self.metadata["space"]).kind == "forward":
-                opaque = not any(map(may_be_transparent, outputs.image_filenames))
-                self.metadata["space"] = replace(space, opaque=opaque)
-        self.cameras = resized(cameras, sizes)
-
-    def files(self) -> list[PhotoFile]:
-        return [
-            PhotoFile(str(photo.path.absolute()), photo.as_shown, str(Path(mask).absolute()) if mask else None)
-            for photo, mask in zip(self.photos, self.masks, strict=True)
-        ]
+        self.files, sizes = listed_files(outputs)
+        full, sizes = sizes, [training_size(size, self.metadata.get("downscale"), scale_factor) for size in sizes]
+        for name, before, (width, height) in zip(outputs.image_filenames, full, sizes, strict=True):
+            if min(width, height) < min(MIN_SIDE, *before):
+                raise InputError(f"{name} would be shrunk to {width} x {height} pixels; downscale it less")
+        self.photos = [file.photo(size) for file, size in zip(self.files, sizes, strict=False)]
+        # `ns-export cameras` writes each camera's number into its metadata.
+        self.cameras = replace(resized(cameras, sizes), metadata={})
 
     def get_numpy_image(self, image_idx: int) -> Pixels:
         if self.photos:
@@ -62,11 +56,7 @@ class PhotoDataset(InputDataset):
         return np.full(shape, PLACEHOLDER_GREY, np.uint8)
 
     def get_mask(self, image_idx: int) -> np.ndarray | None:
-        if not self.photos or not self.masks[image_idx]:
-            return None
-        photo = self.photos[image_idx]
-        mask = Photo.fit(Path(self.masks[image_idx]), photo.size, "shown" if photo.as_shown else "stored")
-        return replace(mask, size=photo.size).read_mask()
+        return self.files[image_idx].kept(self.photos[image_idx].size) if self.photos else None
 
     def get_data(self, image_idx: int, image_type: str = "float32") -> dict[str, Any]:
         """The photo over white, as the model renders it."""
@@ -75,12 +65,3 @@ class PhotoDataset(InputDataset):
         if (mask := self.get_mask(image_idx)) is not None:
             data["mask"] = torch.from_numpy(mask)[..., None]
         return data
-
-
-def _space_of(outputs: DataparserOutputs) -> Space:
-    """For a stock parser: those that composite onto a colour describe an object in a box."""
-    low, high = outputs.scene_box.aabb.float()
-    if outputs.alpha_color is None:
-        return UNBOUNDED_SPACE
-    x, y, z = low.tolist()
-    return Space("bounded", (x, y, z), float((high - low).max()))

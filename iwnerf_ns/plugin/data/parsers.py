@@ -1,26 +1,33 @@
-"""Dataparsers that recognise a capture, mend its listing, and hand it to nerfstudio's own parser."""
+"""Dataparsers that recognise a capture, mend its listing, and frame it by its own depths."""
 
-import json
-import tempfile
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from nerfstudio.cameras.camera_utils import auto_orient_and_center_poses
+from nerfstudio.cameras.cameras import CAMERA_MODEL_TO_TYPE, Cameras
 from nerfstudio.data.dataparsers.base_dataparser import DataParser, DataParserConfig, DataparserOutputs
-from nerfstudio.data.dataparsers.nerfstudio_dataparser import NerfstudioDataParserConfig
 from nerfstudio.data.scene_box import SceneBox
 from nerfstudio.plugins.registry_dataparser import DataParserSpecification
-from nerfstudio.utils.rich_utils import CONSOLE
 from numpy.typing import NDArray
 
-from iwnerf_ns.capture.layouts import Capture, Layout, read_capture
-from iwnerf_ns.capture.photos import Photo
-from iwnerf_ns.errors import reading
-from iwnerf_ns.field.architecture import BLENDER_SPACE, UNBOUNDED_SPACE, Space
-from iwnerf_ns.field.camera import focus_point, move
+from iwnerf_ns.capture.layouts import Capture, Frame, Layout, read_capture
+from iwnerf_ns.capture.lenses import FISHEYE624
+from iwnerf_ns.capture.photos import Photo, PhotoFile
+from iwnerf_ns.errors import InputError
+from iwnerf_ns.field.architecture import Space
+from iwnerf_ns.field.framing import (
+    MIN_POINTS,
+    Placement,
+    frame_object,
+    measure_depths,
+    place_scene,
+    scene_space,
+    upright,
+)
+from iwnerf_ns.plugin.data.survey import Reading, cones, lie_together, read_points, survey
 
 
 @dataclass
@@ -45,106 +52,109 @@ class AutoDataParser(DataParser):
 
     @cached_property
     def _capture(self) -> Capture:
-        capture = read_capture(self.config.data, self.config.layout)
-        if capture.skipped:
-            CONSOLE.print(f"Skipping {len(capture.skipped)} listed frames; {capture.skipped[0]}.", markup=False)
-        return capture
+        return read_capture(self.config.data, self.config.layout)
+
+    @cached_property
+    def _photos(self) -> list[Photo]:
+        capture = self._capture
+        return [Photo.fit(f.photo, (f.lens["w"], f.lens["h"]), capture.orientation) for f in capture.frames]
+
+    @cached_property
+    def _files(self) -> list[PhotoFile]:
+        return [
+            PhotoFile.of(photo, frame.mask, frame.lens.get("fisheye_crop_radius", 0) / frame.lens["w"] or None)
+            for photo, frame in zip(self._photos, self._capture.frames, strict=True)
+        ]
 
     @cached_property
     def _everything(self) -> DataparserOutputs:
         """All frames, whatever their split, so that the splits share one scene frame."""
         capture = self._capture
         poses = np.array([frame.pose for frame in capture.frames])
-        if capture.layout == "blender":
-            outputs = _parse(capture, poses, orientation_method="none", center_method="none", auto_scale_poses=False)
-            return _with_space(outputs, BLENDER_SPACE, alpha_color=torch.ones(3))
-        if "near" in capture.settings and _faces_forward(poses):
-            return _forward_facing(capture, poses)
-        # Centred on what the cameras look at, the subject gets the uncontracted part of the grid.
-        centre = "poses" if focus_point(poses) is None else "focus"
-        spread = bool(np.ptp(poses[:, :3, 3], axis=0).max() > 1e-9)
-        return _with_space(_parse(capture, poses, center_method=centre, auto_scale_poses=spread), UNBOUNDED_SPACE)
+        # Fitted to the files here, so that stock methods can use this parser on downscaled photos.
+        cameras = resized(_cameras(capture.frames), [photo.size for photo in self._photos])
+        reading = self._survey(poses, cameras)
+        placement, space = _frame(capture, poses, cameras, reading.points)
+        earlier = np.vstack([np.array(capture.settings.get("applied_transform", np.eye(4)))[:3], [0, 0, 0, 1]])
+        transform = (placement.matrix @ earlier)[:3]
+        half_side = space.size / 2 if space.kind == "bounded" else 1.0
+        return DataparserOutputs(
+            image_filenames=[],
+            cameras=replace(cameras, camera_to_worlds=torch.tensor(placement.poses(poses)).float()),
+            alpha_color=torch.ones(3) if space.kind == "bounded" else None,
+            scene_box=SceneBox(torch.tensor([[-half_side] * 3, [half_side] * 3])),
+            metadata={"space": space, "reading": reading, "transform": transform},
+            dataparser_transform=torch.tensor(transform).float(),
+            dataparser_scale=placement.scale * float(capture.settings.get("applied_scale", 1)),
+        )
+
+    def _survey(self, poses: NDArray, cameras: Cameras) -> Reading:
+        """From the training photos, and the capture's own sparse points if they agree with those."""
+        capture, notes = self._capture, list(self._capture.notes)
+        train = capture.indices("train")
+        photos, files = [self._photos[index] for index in train], [self._files[index] for index in train]
+        found = survey(poses[train], cameras[torch.tensor(train)], photos, files)
+        points = found.points
+        if capture.points:
+            if lie_together(points, listed := read_points(capture.points), poses):
+                points = np.concatenate([points, listed])
+            else:
+                notes.append(f"Skipped {capture.points}: its points are not where the photos show surfaces.")
+        return replace(found, points=points, layout=capture.layout, notes=tuple(notes))
 
     def _generate_dataparser_outputs(self, split: str = "train", **kwargs: Any) -> DataparserOutputs:
-        capture, everything = self._capture, self._everything
-        indices = capture.indices(split)
-        frames = [capture.frames[index] for index in indices]
-        cameras = everything.cameras[torch.tensor(indices)]
-        # Fitted to the files here too, so that stock methods can use this parser on downscaled photos.
-        sizes = [Photo.fit(f.photo, (f.lens["w"], f.lens["h"]), capture.orientation).size for f in frames]
-        details = {"orientation": capture.orientation, "downscale": self.config.downscale_factor}
+        indices, everything = self._capture.indices(split), self._everything
+        frames = [self._capture.frames[index] for index in indices]
+        details = {"files": [self._files[index] for index in indices], "downscale": self.config.downscale_factor}
         return replace(
             everything,
             image_filenames=[frame.photo for frame in frames],
             mask_filenames=[frame.mask for frame in frames] if any(frame.mask for frame in frames) else None,
-            cameras=resized(cameras, sizes),
+            cameras=everything.cameras[torch.tensor(indices)],
             metadata=everything.metadata | details,
         )
 
 
-def resized(cameras: Any, sizes: list[tuple[int, int]]) -> Any:
+def _frame(capture: Capture, poses: NDArray, cameras: Cameras, points: NDArray) -> tuple[Placement, Space]:
+    # With no points to go by, only instant-ngp's aabb_scale tells a real capture from an object.
+    sprawling = len(points) < MIN_POINTS and float(capture.settings.get("aabb_scale", 1)) > 1
+    if capture.layout == "blender" and not sprawling and (framed := frame_object(poses, points)):
+        return framed
+    if method := capture.settings.get("orientation_override"):
+        centred = poses - np.pad(poses[:, :3, 3:].mean(0), ((0, 1), (3, 0)))
+        rotation = auto_orient_and_center_poses(torch.tensor(centred).float(), method)[1][:, :3].double().numpy()
+    else:
+        rotation = upright(poses)
+    near = float(capture.settings.get("near") or 0)
+    depths = measure_depths(poses, cones(cameras), points, near if 0 < near < np.inf else None)
+    placement = place_scene(depths, rotation)
+    return placement, scene_space(placement.poses(poses), depths.placed(placement))
+
+
+def _cameras(frames: list[Frame]) -> Cameras:
+    """The frames' lenses, all at the origin: poses stay in float64 until they are centred."""
+    lenses = [frame.lens for frame in frames]
+    if odd := [
+        f for f in frames if (f.lens["camera_model"] == FISHEYE624) != (lenses[0]["camera_model"] == FISHEYE624)
+    ]:
+        raise InputError(
+            f"{odd[0].photo} and {frames[0].photo} mix {FISHEYE624} with another lens model; undistort them"
+        )
+    names = {"fx": "fl_x", "fy": "fl_y", "cx": "cx", "cy": "cy", "width": "w", "height": "h"}
+    return Cameras(
+        camera_to_worlds=torch.eye(4)[:3].repeat(len(frames), 1, 1),
+        distortion_params=torch.tensor([lens["distortion_params"] for lens in lenses]),
+        camera_type=[CAMERA_MODEL_TO_TYPE[lens["camera_model"]] for lens in lenses],
+        **{name: torch.tensor([[lens[key]] for lens in lenses]) for name, key in names.items()},
+    )
+
+
+def resized(cameras: Cameras, sizes: list[tuple[int, int]]) -> Cameras:
     """nerfstudio cameras for pictures of these (width, height)."""
     width, height = torch.tensor(sizes).T[..., None]
     x, y = width / cameras.width, height / cameras.height
     return replace(
         cameras, fx=cameras.fx * x, fy=cameras.fy * y, cx=cameras.cx * x, cy=cameras.cy * y, width=width, height=height
-    )
-
-
-def _parse(capture: Capture, poses: NDArray, **options: Any) -> DataparserOutputs:
-    """Run nerfstudio's parser on a clean listing. Numbered stand-ins for the names keep the frames in order."""
-    frames = [
-        {"file_path": f"{index:08d}", "transform_matrix": pose.tolist(), **frame.lens}
-        for index, (frame, pose) in enumerate(zip(capture.frames, poses, strict=True))
-    ]
-    kept = ("camera_model", "applied_transform", "applied_scale", "orientation_override", "fisheye_crop_radius")
-    listing = {name: capture.settings[name] for name in kept if name in capture.settings} | {"frames": frames}
-    with tempfile.TemporaryDirectory() as folder, reading(capture.frames[0].photo.parent, "capture"):
-        Path(folder, "transforms.json").write_text(json.dumps(listing), "utf-8")
-        config = NerfstudioDataParserConfig(data=Path(folder), downscale_factor=1, train_split_fraction=1, **options)
-        return config.setup().get_dataparser_outputs("train")
-
-
-def _with_space(outputs: DataparserOutputs, space: Space, **changes: Any) -> DataparserOutputs:
-    if space.kind == "bounded":
-        corner = torch.tensor(space.corner)
-        changes["scene_box"] = SceneBox(torch.stack([corner, corner + space.size]))
-    return replace(outputs, metadata={"space": space}, **changes)
-
-
-def _faces_forward(poses: NDArray) -> bool:
-    back = poses[:, :3, 2]
-    return bool((back @ back.mean(0)).min() > 0.85 and np.ptp(poses[:, :3, 3], axis=0).max() > 0)
-
-
-def _forward_facing(capture: Capture, poses: NDArray) -> DataparserOutputs:
-    """Put the mean camera at the origin, looking down -z, with the nearest surface a little past z = -0.5."""
-    left, _, right = np.linalg.svd(poses[:, :3, :3].mean(0))
-    rotation, near = (left @ right).T, 0.5
-    scale = near / (0.8 * float(capture.settings["near"]))
-    shift = -rotation @ poses[:, :3, 3].mean(0)
-    moved = poses.copy()
-    moved[:, :3] = [move(pose, rotation, scale, scale * shift) for pose in poses]
-    outputs = _parse(capture, moved, orientation_method="none", center_method="none", auto_scale_poses=False)
-
-    # The warped cube must hold each picture's corners, at the near plane and at infinity.
-    corners = []
-    for frame, pose in zip(capture.frames, moved, strict=True):
-        lens = frame.lens
-        across, down = (np.array([0, lens[side]]) - lens[middle] for side, middle in (("w", "cx"), ("h", "cy")))
-        rays = np.array([[x / lens["fl_x"], -y / lens["fl_y"], -1] for x in across for y in down]) @ pose[:3, :3].T
-        slopes = rays[:, :2] / -rays[:, 2:].clip(max=-0.2)
-        corners += [slopes, (pose[:2, 3] + slopes * (near + pose[2, 3])) / near]
-    low, high = np.min(corners, (0, 1)), np.max(corners, (0, 1))
-    baseline = float(np.ptp(moved[:, :2, 3], axis=0).max())
-    size = float(max(*(high - low), baseline / near)) * 1.02
-    x, y = ((low + high - size) / 2).tolist()
-    return _with_space(
-        outputs,
-        Space("forward", (x, y, 0.0), size, near, baseline),
-        dataparser_transform=torch.tensor(np.column_stack([rotation, shift])).float(),
-        dataparser_scale=scale,
-        scene_box=SceneBox(torch.tensor([[-2.0, -2, -4], [2, 2, 0]])),
     )
 
 

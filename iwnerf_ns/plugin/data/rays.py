@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import psutil
 import torch
 from jaxtyping import Float
 from nerfstudio.cameras.cameras import CameraType
@@ -19,6 +20,7 @@ from iwnerf_ns.errors import InputError
 from iwnerf_ns.plugin.data.dataset import PhotoDataset
 
 MAX_PIXELS = 6 * 10**9
+BYTES_PER_PIXEL = 5
 EMPTY_ODDS = 40
 """Out of 255: how often a pixel far from anything opaque is drawn. Those are learned at once."""
 
@@ -49,13 +51,18 @@ class RaySource:
             raise InputError(
                 f"the photos have {total:,} pixels and the limit is {MAX_PIXELS:,}; use --downscale-factor"
             )
+        if (needed := BYTES_PER_PIXEL * total) > (free := psutil.virtual_memory().available):
+            raise InputError(
+                f"the photos need {needed / 1e9:.1f} GB of memory and {free / 1e9:.1f} GB is free; "
+                "end the command with auto-data --downscale-factor N"
+            )
         self._rgba = np.empty((total, 4), np.uint8)
         self._odds = np.empty(total, np.uint8)
         self._backdrops = torch.full((len(dataset), 3), math.nan)
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             self._acceptance = sum(pool.map(self._load, range(len(dataset)))) / (255 * total)
         if self._acceptance == 0:
-            raise InputError(f"the masks hide every pixel, as {dataset.masks[0]} does; white marks what to keep")
+            raise InputError(f"the masks hide every pixel, as {dataset.files[0].mask} does; white marks what to keep")
         self._backdrops = self._backdrops.to(device)
         self._block = torch.empty(0, 14, device=device)
 
