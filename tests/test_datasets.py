@@ -200,9 +200,10 @@ REFUSED = {
     "does not exist": (lambda f: f.meta["frames"][2].update(mask_path="gone.png"), "gone.png"),
     "no usable frame": (lambda f: shutil.rmtree(f.root / "images"), "0.png"),
     "lens model EUCM": (lambda f: f.meta["frames"][2].update(camera_model="EUCM"), "2.png"),
+    "fl_y = 'n/a'": (lambda f: f.meta.update(fl_y="n/a"), "0.png"),
     "f-theta": (lambda f: f.meta.update(ftheta_p0=0, ftheta_p1=0.01), "0.png"),
     "distortion_params": (lambda f: f.meta.update(distortion_params=[0.1, 0.2]), "0.png"),
-    "point cloud": (lambda f: f.meta.update(ply_file_path="images/1.png") or None, "1.png"),
+    "point cloud": (lambda f: f.meta.update(ply_file_path="images/1.png"), "1.png"),
     "is missing": (lambda f: f.meta.pop("frames"), "transforms.json"),
 }
 

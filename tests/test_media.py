@@ -130,7 +130,7 @@ def test_a_clip_comes_back_playable(round_trip, tmp_path, suffix, capsys):
     else:
         write_video(path, frames, 4)
     assert round_trip(watermark=path, watermark_steps=150).watermark.kind == "video"
-    assert "Watermark (video) fitted" in capsys.readouterr().out
+    assert "fitting the video" in capsys.readouterr().out
     played = sample_frames(tmp_path / "out" / "watermark.mp4", 4)
     assert [seconds for seconds, _ in played] == pytest.approx([0, 0.25, 0.5, 0.75])
     assert np.abs(np.array([pixels for _, pixels in played], int) - frames).mean() < 10

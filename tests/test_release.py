@@ -9,10 +9,13 @@ import numpy as np
 import pytest
 import torch
 from nerfstudio.utils.eval_utils import eval_setup
+from scipy.spatial import KDTree
 
 import iwnerf_ns
 from iwnerf_ns.cli.release import main
+from iwnerf_ns.field.camera import spread_out
 from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
+from iwnerf_ns.field.shots import shoot
 from iwnerf_ns.marks.key import Key
 
 from support import ns_train, refusal
@@ -64,10 +67,13 @@ def test_releasing_again_keeps_the_fingerprint(demo, tmp_path, capsys):
 
 def test_release_refuses_rather_than_hand_out_what_cannot_be_proven(demo, twin, small_scene, tmp_path, capsys):
     brief = ns_train(data=small_scene, output_dir=tmp_path, watermark_text="A", key=tmp_path / "brief.iwkey")
+    saved = Checkpoint.read(require_checkpoint(brief))
+    faint = replace(saved, training=replace(saved.training, fit=None)).save(tmp_path / "faint")
     cases = [
         (demo.run, demo.wrong_key(tmp_path), tmp_path / "out", "is not the key"),
         (twin, demo.key_file, tmp_path / "out", "unmarked"),
-        (brief, tmp_path / "brief.iwkey", tmp_path / "out", "radiance mark"),
+        (brief, tmp_path / "brief.iwkey", tmp_path / "out", "6 steps are too few"),
+        (faint, tmp_path / "brief.iwkey", tmp_path / "out", "radiance mark"),
         (demo.run, demo.key_file, demo.scene, "already exists"),
     ]
     for model, key, out, cause in cases:
@@ -150,16 +156,15 @@ def test_a_mesh_is_textured_with_the_scenes_colours(any_release, tmp_path):
     import trimesh
     from nerfstudio.scripts.exporter import ExportTSDFMesh
 
-    box = {"bounding_box_min": (-2, -2, -2), "bounding_box_max": (2, 2, 2)}
-    if Checkpoint.read(require_checkpoint(any_release)).header.space.kind != "forward":
-        box = {}
-    ExportTSDFMesh(any_release, tmp_path, resolution=48, num_pixels_per_side=192, target_num_faces=1500, **box).main()
-    textured, fused = (trimesh.load(tmp_path / name, force="mesh") for name in ("mesh.obj", "tsdf_mesh.ply"))
-    centres = textured.visual.uv[textured.faces].mean(1)
-    colors = trimesh.visual.uv_to_color(centres, textured.visual.material.image)[:, :3].astype(int)
-    expected = fused.visual.vertex_colors[fused.kdtree.query(textured.triangles_center)[1], :3]
+    ExportTSDFMesh(any_release, tmp_path, resolution=64, num_pixels_per_side=256, target_num_faces=3000).main()
+    mesh, saved = trimesh.load(tmp_path / "mesh.obj", force="mesh"), Checkpoint.read(require_checkpoint(any_release))
+    colors = trimesh.visual.uv_to_color(mesh.visual.uv[mesh.faces].mean(1), mesh.visual.material.image)[:, :3]
     assert (colors.max(1) < 10).mean() < 0.02
-    assert np.median(np.abs(colors - expected)) < 25
+    # The exporter also walls off what no camera saw, so only faces on a visible surface are compared.
+    shot = shoot(saved.scene(), spread_out(saved.header.views, 1)[0])
+    gaps, nearest = KDTree(shot.points()[shot.opaque]).query(mesh.triangles_center)
+    errors = np.abs(colors.astype(int) - shot.pixels[shot.opaque][nearest])[gaps < 0.012]
+    assert len(errors) > 30 and np.median(errors) < 15
 
 
 def test_cameras_and_every_output_can_be_written(any_release, tmp_path):

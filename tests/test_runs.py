@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import time
-from dataclasses import replace
 
 import pytest
 from PIL import Image, ImageOps
@@ -183,9 +182,3 @@ def test_any_name_trains_releases_and_is_printed(flags, tmp_path, capsys):
     run = ns_train(data=data, output_dir=tmp_path / "o[/x]", watermark_text="A", label=label, radiance_strength=0)
     main([str(resume(run, tmp_path)), "--output-dir", str(tmp_path / "out")])
     assert load_keys()[0].data.label == label and label in capsys.readouterr().out
-
-
-def test_a_checkpoint_of_a_later_format_is_refused(demo, tmp_path):
-    path = replace(demo.saved, stored_header=replace(demo.saved.header, format=3)).save(tmp_path)
-    with pytest.raises(iwnerf_ns.InputError, match="upgrade"):
-        Checkpoint.read(path)

@@ -106,7 +106,7 @@ def test_resume_finds_its_key_keeps_the_block_and_ends_where_asked(flags, demo, 
 
     trainer = train(configure(**resume, watermark_text="A", steps_per_save=7))
     assert [path.name for path in trainer.checkpoint_dir.iterdir()] == ["step-000000039.ckpt"]
-    assert trainer.optimizers.optimizers["grids"].param_groups[0]["lr"] == pytest.approx(0.015 * rate_factor(39, 40))
+    assert trainer.optimizers.optimizers["grids"].param_groups[0]["lr"] == pytest.approx(0.02 * rate_factor(39, 40))
     assert list(keyring.iterdir()) == [key_file]
     report = iwnerf_ns.extract(trainer.base_dir)
     assert (report.proven, report.weights.lossless, report.key.label) == (True, True, "Client A")

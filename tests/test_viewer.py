@@ -57,7 +57,7 @@ def viewing(command, **variables):
             ]
             browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
             page, received = browser.new_page(viewport={"width": 900, "height": 800}), []
-            page.set_default_timeout(90_000)
+            page.set_default_timeout(60_000)
             page.on("websocket", lambda connection: connection.on("framereceived", received.append))
             page.goto(f"http://127.0.0.1:{port}")
             yield page, received
@@ -78,7 +78,7 @@ def picture_when(page, received, wanted):
     deadline = time.monotonic() + 90
     while True:
         frames, received[:] = [frame for frame in received if b"BackgroundImageMessage" in frame], []
-        for message in (message for frame in frames for message in msgpack.unpackb(frame)["messages"]):
+        for message in (message for frame in frames for message in msgpack.unpackb(frame)):
             if message["type"] == "BackgroundImageMessage":
                 pixels = np.asarray(Image.open(io.BytesIO(message["rgb_bytes"])))
                 if wanted(pixels):
@@ -88,7 +88,7 @@ def picture_when(page, received, wanted):
 
 
 def shown_command(page):
-    command = shlex.split(page.get_by_role("dialog").locator("code").inner_text())
+    command = shlex.split(page.get_by_role("dialog").locator("pre").inner_text())
     page.get_by_role("button", name="Close").click()
     return command
 
@@ -100,7 +100,7 @@ def test_a_client_opens_on_a_good_view_and_every_output_and_tab_works(framed_rel
 
     def is_the_training_view(pixels):
         height, width, _ = pixels.shape
-        focal = max(start.fx * width / start.width, start.fy * height / start.height)
+        focal = start.fy * height / start.height
         view = replace(start, fx=focal, fy=focal, cx=width / 2, cy=height / 2, width=width, height=height)
         return psnr(pixels, shoot(saved.scene(), view).pixels) > 25
 

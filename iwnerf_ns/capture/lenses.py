@@ -1,10 +1,9 @@
 """A listed camera to a lens in nerfstudio's terms. A lens that cannot be traced exactly is refused."""
 
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from iwnerf_ns.capture import pictures
 from iwnerf_ns.errors import InputError
@@ -24,6 +23,8 @@ MODELS = {
 """COLMAP's and nerfstudio's names, to the model that traces each."""
 COEFFICIENTS = ("k1", "k2", "k3", "k4", "p1", "p2")
 COEFFICIENTS_624 = ("k1", "k2", "k3", "k4", "k5", "k6", "p1", "p2", "s1", "s2", "s3", "s4")
+NUMBERS: tuple[str, ...] = ("w", "h", "cx", "cy", "fl_x", "fl_y", "camera_angle_x", "camera_angle_y", "x_fov", "y_fov")
+NUMBERS += (*COEFFICIENTS_624, "fisheye_crop_radius")
 UNTRACEABLE_TERMS = {"FULL_OPENCV": ("k4", "k5", "k6"), "THIN_PRISM_FISHEYE": ("sx1", "sy1")}
 NGP_MODELS = {
     "is_fisheye": FISHEYE,
@@ -37,8 +38,10 @@ NGP_MODELS = {
 
 def read_lens(entry: dict[str, Any], photo: Path) -> Lens:
     model = _model(entry, photo)
+    entry = {key: value for key, value in entry.items() if value is not None}
+    entry |= {key: _number(entry[key], key, photo) for key in NUMBERS if key in entry}
     if "w" in entry and "h" in entry:
-        width, height = round(float(entry["w"])), round(float(entry["h"]))
+        width, height = round(entry["w"]), round(entry["h"])
     else:
         stored, shown = pictures.sizes(photo)
         width, height = shown or stored
@@ -52,15 +55,21 @@ def read_lens(entry: dict[str, Any], photo: Path) -> Lens:
         raise InputError(f"{photo} has no usable focal length or size (fl_x or camera_angle_x, w, h)")
 
     names = COEFFICIENTS_624 if model == FISHEYE624 else COEFFICIENTS
-    coefficients = [float(value) for value in entry.get("distortion_params") or [entry.get(n) or 0 for n in names]]
+    listed = entry.get("distortion_params") or [entry.get(name, 0) for name in names]
+    coefficients = [_number(value, "distortion_params", photo) for value in listed]
     if len(coefficients) != len(names):
         raise InputError(f"{photo} has {len(coefficients)} distortion_params; its lens takes {', '.join(names)}")
-    lens |= {"cx": float(entry.get("cx", width / 2)), "cy": float(entry.get("cy", height / 2))}
+    lens |= {"cx": entry.get("cx", width / 2), "cy": entry.get("cy", height / 2)}
     if model in (FISHEYE, FISHEYE624) and entry.get("fisheye_crop_radius"):
-        lens["fisheye_crop_radius"] = float(entry["fisheye_crop_radius"])
-    if not np.isfinite([*lens.values(), *coefficients]).all():
-        raise InputError(f"{photo} has a lens parameter that is not a number")
+        lens["fisheye_crop_radius"] = entry["fisheye_crop_radius"]
     return lens | {"camera_model": model, "distortion_params": coefficients}
+
+
+def _number(value: Any, key: str, photo: Path) -> float:
+    with suppress(TypeError, ValueError):
+        if math.isfinite(number := float(value)):
+            return number
+    raise InputError(f"the camera of {photo} has {key} = {value!r:.40}, which is not a number")
 
 
 def _model(entry: dict[str, Any], photo: Path) -> str:
@@ -77,6 +86,6 @@ def _model(entry: dict[str, Any], photo: Path) -> str:
 def _focal(entry: dict[str, Any], axis: str, side: int) -> float:
     """In pixels, or 0 if none is listed for this axis."""
     if f"fl_{axis}" in entry:
-        return float(entry[f"fl_{axis}"])
-    angle = float(entry.get(f"camera_angle_{axis}") or math.radians(entry.get(f"{axis}_fov", 0)))
+        return entry[f"fl_{axis}"]
+    angle = entry.get(f"camera_angle_{axis}") or math.radians(entry.get(f"{axis}_fov", 0))
     return side / 2 / math.tan(angle / 2) if angle else 0.0

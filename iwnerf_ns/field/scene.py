@@ -101,22 +101,11 @@ class Volume(nn.Module):
         log_density = self.propose(self._points(origins.detach(), directions.detach(), span, edges))
         return self._weigh(log_density, span, edges)
 
-    def _damp_near_gradients(self, span: Span, edges: volume.Edges, outputs: Tensor) -> Tensor:
-        """The same values, with gradients times min(1, distance / usual distance)^2 (Philip and Deschaintre 2023).
-
-        Rays crowd together near a camera, so a floater there would learn faster than the scene behind it.
-        """
-        distances = self.warp.distances(volume.midpoints(edges), span.near, span.far)
-        share = (distances / self.warp.viewing_distance).clamp(max=1).square().view(-1, 1)
-        return torch.lerp(outputs.detach(), outputs, share)
-
     def _composite(self, origins: Rays, directions: Rays, span: Span, proposal: Samples) -> tuple[Rendering, Samples]:
         spread = EVEN_SHARE + 2 * (1 - self.maturity) if self.training else EVEN_SHARE
         guide = volume.dilate(proposal.weights.detach(), self.dilation) + spread / self.proposal_samples
         edges = volume.resample(proposal.edges, guide, self.samples, self.training)
         outputs, features = self.query(self._points(origins, directions, span, edges))
-        if self.training and self.warp.space.framing:
-            outputs = self._damp_near_gradients(span, edges, outputs)
         samples = self._weigh(outputs[:, 0], span, edges)
         weights = samples.weights
         opacity = weights.sum(-1, keepdim=True)
@@ -147,11 +136,19 @@ class Volume(nn.Module):
         return self._render(origins, directions, Span(near, far, self.warp.space.opaque and crop is None))
 
     @torch.no_grad()
-    def render_surface(self, origins: Rays, directions: Rays, lengths: Distances) -> Rendering:
-        """The colour that lies along short rays, as a camera at the usual distance would see it."""
-        back = torch.full_like(lengths, self.warp.viewing_distance)
-        rendering = self._render(origins - back * directions, directions, Span(back, back + lengths, opaque=True))
-        return rendering._replace(depth=rendering.depth - back, mean_depth=rendering.mean_depth - back)
+    def render_surface(self, points: Rays, inwards: Rays, reach: Distances, cameras: Float[Tensor, "n 3"]) -> Rendering:
+        """The colour within `reach` of each point, from the camera that faces it most squarely.
+
+        From a direction that no photo was taken from, the view-dependent colour would be arbitrary.
+        """
+        squareness = (
+            (ways @ cameras.T - (ways * places).sum(-1, keepdim=True)) / torch.cdist(places, cameras)
+            for places, ways in zip(points.split(RAYS_PER_BLOCK), inwards.split(RAYS_PER_BLOCK), strict=True)
+        )
+        origins = cameras[torch.cat([block.nan_to_num().argmin(-1) for block in squareness])]
+        distances = (points - origins).norm(dim=-1, keepdim=True).maximum(1.01 * reach)
+        span = Span(distances - reach, distances + reach, opaque=True)
+        return self._render(origins, (points - origins) / distances, span)
 
     def _render(self, origins: Rays, directions: Rays, span: Span) -> Rendering:
         near, far, black = span.near, span.far, torch.zeros_like(origins)

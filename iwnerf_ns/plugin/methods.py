@@ -18,9 +18,12 @@ from iwnerf_ns.plugin.step import FusedAdamConfig
 
 
 def _method(
-    name: str, description: str, architecture: Architecture, *, steps: int, rays: int, **rates: float
+    name: str, description: str, architecture: Architecture, *, steps: int, rays: int, grid_decay: float, **rates: float
 ) -> MethodSpecification:
-    rates = {"grids": 1e-2, "mlp": 8e-4, "mlp_ends": 2e-3, "camera_opt": 1e-5, "exposure": 1e-3} | rates
+    """`grid_decay` fades what few rays have taught the grids, which is mostly floaters."""
+    rates = {"grids": 1e-2, "mlp": 8e-4, "mlp_ends": 2e-3, "camera_opt": 1e-4, "exposure": 1e-3} | rates
+    optimizers = {group: {"optimizer": FusedAdamConfig(lr=rate)} for group, rate in rates.items()}
+    optimizers["grids"]["optimizer"].weight_decay = grid_decay
     config = IwTrainerConfig(
         method_name=name,
         max_num_iterations=steps,
@@ -31,7 +34,7 @@ def _method(
             datamanager=IwDataManagerConfig(dataparser=AutoDataParserConfig(), train_num_rays_per_batch=rays),
             model=IwModelConfig(architecture=architecture),
         ),
-        optimizers={group: {"optimizer": FusedAdamConfig(lr=rate)} for group, rate in rates.items()},
+        optimizers=optimizers,
         logging=LoggingConfig(steps_per_log=50, profiler="none", local_writer=LocalWriterConfig(enable=False)),
         viewer=IwViewerConfig(),
     )
@@ -46,14 +49,16 @@ IW_NERF = _method(
     Architecture(grid=GridShape(levels=12, features=4)),
     steps=15000,
     rays=4096,
+    grid_decay=0.03,
 )
 IW_NERF_LITE = _method(
     "iw-nerf-lite",
     "iw-nerf sized for a CPU or a small GPU.",
-    Architecture(grid=GridShape(8, 4, 18, 16, 1024), proposal=_SMALL_PROPOSAL, proposal_samples=64, samples=16),
-    steps=3000,
-    rays=2048,
-    grids=1.5e-2,
+    Architecture(grid=GridShape(8, 4, 18, 16, 1024), proposal=_SMALL_PROPOSAL, proposal_samples=64, samples=14),
+    steps=2200,
+    rays=3072,
+    grid_decay=0.1,
+    grids=2e-2,
 )
 IW_NERF_PAPER = _method(
     "iw-nerf-paper",
@@ -70,6 +75,7 @@ IW_NERF_PAPER = _method(
     ),
     steps=20000,
     rays=512,
+    grid_decay=0,
     grids=2e-2,
     mlp=5e-4,
     mlp_ends=3e-3,

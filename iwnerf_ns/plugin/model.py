@@ -18,6 +18,7 @@ from tyro.conf import Suppress
 
 from iwnerf_ns.field import volume
 from iwnerf_ns.field.architecture import Architecture
+from iwnerf_ns.field.camera import View, spread_out
 from iwnerf_ns.field.hashgrid import Implementation
 from iwnerf_ns.field.scene import Scene, Volume
 from iwnerf_ns.plugin.data.rays import Batch
@@ -29,6 +30,7 @@ DIFFUSE_WEIGHT = 0.1
 EXPOSURE_WEIGHT = 1.0
 HAZE_WEIGHT = 0.01
 SATURATION_WEIGHT = 0.02
+TEXTURE_VIEWS = 64
 MAX_LOG_DENSITY = 10.0
 
 
@@ -77,7 +79,9 @@ class IwModel(Model):
         self.exposure = nn.Parameter(torch.zeros(self.num_train_data, 6)) if expose else None
         self.scene.chunk = config.eval_num_rays_per_chunk
         self.panel = OwnerPanel()
-        self.opening = OpeningView(self.scene.warp.viewing_distance)
+        self.views: list[View] = self.kwargs["views"]
+        """The training cameras."""
+        self.opening = OpeningView(self.views, self.scene.warp.viewing_distance)
         self.lpips: tuple[nn.Module, ...] = ()
         """Empty until `ns-eval` asks. A tuple keeps it out of the state dict."""
         self.load_state_dict({name: torch.tensor(saved.tensors[name]) for name in self._per_photo(saved)}, strict=False)
@@ -147,7 +151,11 @@ class IwModel(Model):
         rays = camera_ray_bundle.flatten().to(self.device)
         if rays.nears is None or rays.fars is None or rays.nears.any():
             return self.get_outputs(camera_ray_bundle)
-        rendering = self.scene.render_surface(rays.origins, rays.directions, rays.fars)
+        cameras = rays.origins.new_tensor(
+            [view.matrix[:, 3].tolist() for view in spread_out(self.views, TEXTURE_VIEWS)]
+        )
+        middles = rays.origins + rays.directions * rays.fars / 2
+        rendering = self.scene.render_surface(middles, rays.directions, rays.fars / 2, cameras)
         return outputs_of(self.scene, rays, rendering, camera_ray_bundle)
 
     def get_rgba_image(self, outputs: dict[str, Tensor], output_name: str = "rgb") -> Tensor:

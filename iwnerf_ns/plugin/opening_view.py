@@ -15,10 +15,10 @@ FIELDS_OF_VIEW = (math.radians(25), math.radians(75))
 
 
 class OpeningView(ViewerControl):
-    def __init__(self, distance: float) -> None:
+    def __init__(self, views: list[View], distance: float) -> None:
         """`distance` is how far ahead the point lies that dragging turns around."""
         super().__init__()
-        self.views: list[View] = []
+        self.views = views
         self._distance = distance
 
     def _setup(self, viewer: Any) -> None:
@@ -31,8 +31,8 @@ class OpeningView(ViewerControl):
         _, _, back, position = view.matrix.T
         mean_up = np.mean([each.matrix[:, 1] for each in self.views], 0)
         axis = np.abs(mean_up).argmax()
-        # The picture fits the window both ways, so that no part of it shows what was never photographed.
-        slope = min(view.height / view.fy, view.width / view.fx / client.camera.aspect) / 2
+        # The photo's shorter side sets the height, so that little of a wide window shows what was never photographed.
+        slope = min(view.height / view.fy, view.width / view.fx) / 2
         with client.atomic():
             client.camera.up_direction = np.eye(3)[axis] * np.copysign(1, mean_up[axis])
             client.camera.position = position * VISER_NERFSTUDIO_SCALE_RATIO

@@ -69,13 +69,13 @@ class IwPipeline(VanillaPipeline):
                 metadata=dataset.metadata,
                 device=device,
                 saved=saved,
+                views=[camera.view for camera in store_cameras(dataset.cameras)],
             ).to(device)
         if not dataset.photos:
             # With no photos to line up with, these cameras are only viewpoints.
             for each in (dataset, self.datamanager.eval_dataset):
                 each.cameras = centred(each.cameras)
             self.datamanager.setup_eval()
-        self.model.opening.views = [camera.view for camera in store_cameras(dataset.cameras)]
         if world_size > 1:
             self.model.device_indicator_param.requires_grad_(False)
             self._model = DistributedDataParallel(self._model, broadcast_buffers=False)

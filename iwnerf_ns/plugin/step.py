@@ -21,12 +21,14 @@ Losses = dict[str, Tensor]
 @dataclass
 class FusedAdamConfig(AdamOptimizerConfig):
     eps: float = 1e-15
+    weight_decay: float = 0
+    """The share of each weight that a step takes away, over the learning rate, as in AdamW."""
     max_norm: Suppress[float | None] = None
 
-    def setup(self, params: list[nn.Parameter]) -> torch.optim.Adam:
+    def setup(self, params: list[nn.Parameter]) -> torch.optim.AdamW:
         on_gpu = params[0].is_cuda
         rate = torch.tensor(self.lr, device=params[0].device) if on_gpu else self.lr
-        return torch.optim.Adam(params, rate, (0.9, 0.99), self.eps, self.weight_decay, fused=True, capturable=on_gpu)
+        return torch.optim.AdamW(params, rate, (0.9, 0.99), self.eps, self.weight_decay, fused=True, capturable=on_gpu)
 
 
 def rate_factor(step: int, total: int) -> float:

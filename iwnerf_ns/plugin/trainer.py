@@ -3,7 +3,6 @@
 import json
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,7 +15,6 @@ from nerfstudio.utils.decorators import check_main_thread
 from nerfstudio.utils.rich_utils import CONSOLE
 
 from iwnerf_ns.errors import InputError, exit_as_signalled, exit_on_bad_input, exit_on_signals, on_signals, reading
-from iwnerf_ns.field.camera import View
 from iwnerf_ns.field.checkpoint import MLP, Checkpoint, Fit, Training
 from iwnerf_ns.marks.embedding import Embedding
 from iwnerf_ns.marks.keyring import new_key_path
@@ -24,7 +22,6 @@ from iwnerf_ns.plugin import fit, narration, run_folder
 from iwnerf_ns.plugin.calibration import calibrate
 from iwnerf_ns.plugin.config_file import ShellPath
 from iwnerf_ns.plugin.data.rays import Batch
-from iwnerf_ns.plugin.data.stored import store_cameras
 from iwnerf_ns.plugin.keys import key_for_run
 from iwnerf_ns.plugin.pipeline import IwPipeline
 from iwnerf_ns.plugin.step import WARMUP_STEPS, EagerStep, GraphStep, rate_factor
@@ -154,7 +151,7 @@ class IwTrainer(Trainer):
     def train_iteration(self, step: int) -> tuple[torch.Tensor, dict[str, torch.Tensor], dict[str, Any]]:
         total = self._total_steps
         if self._key and self._embedding and step % STEPS_PER_CALIBRATION == 0:
-            calibrate(self._embedding, self._key.secret, self._views, step / total)
+            calibrate(self._embedding, self._key.secret, self.pipeline.model.views, step / total)
         maturing = min(0.2 * total, MATURING_STEPS)
         self.pipeline.model.scene.maturity.fill_(min(1.0, step / maturing) if self.config.decay else 1.0)
         factor = min(1, (step - self._start_step + 1) / WARMUP_STEPS) * (
@@ -240,10 +237,6 @@ class IwTrainer(Trainer):
         score = fit.score(self.pipeline.model.eval(), dataset, pixels)
         self._fit = fit.judge(score, self._training_psnr(), step + 1, dataset.metadata.get("reading"))
         return self._fit, score
-
-    @cached_property
-    def _views(self) -> list[View]:
-        return [camera.view for camera in store_cameras(self.pipeline.datamanager.train_dataset.cameras)]
 
     def _refresh_panel(self, step: int) -> None:
         if self._key and self.pipeline.model.panel.installed:
