@@ -125,7 +125,7 @@ def test_bad_suspects_get_one_line(demo, tmp_path, capsys, monkeypatch):
     resaved(
         demo,
         tmp_path / "wide.ckpt",
-        lambda c: c.update(iwnerf=c["iwnerf"].replace('"samples":16', '"samples":9999999')),
+        lambda c: c.update(iwnerf=c["iwnerf"].replace('"samples":', '"samples":99999')),
     )
     causes = {
         "cut.ckpt": "not a readable",

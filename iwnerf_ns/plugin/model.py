@@ -151,9 +151,8 @@ class IwModel(Model):
         rays = camera_ray_bundle.flatten().to(self.device)
         if rays.nears is None or rays.fars is None or rays.nears.any():
             return self.get_outputs(camera_ray_bundle)
-        cameras = rays.origins.new_tensor(
-            [view.matrix[:, 3].tolist() for view in spread_out(self.views, TEXTURE_VIEWS)]
-        )
+        places = [view.matrix[:, 3].tolist() for view in spread_out(self.views, TEXTURE_VIEWS)]
+        cameras = rays.origins.new_tensor(places)
         middles = rays.origins + rays.directions * rays.fars / 2
         rendering = self.scene.render_surface(middles, rays.directions, rays.fars / 2, cameras)
         return outputs_of(self.scene, rays, rendering, camera_ray_bundle)
