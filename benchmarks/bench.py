@@ -31,6 +31,8 @@ class Bench:
     """The preset to measure."""
     baseline: Path | None = None
     """A checkout of an earlier commit to compare with."""
+    tiny: bool = False
+    """Run the section `gpu` at a size that a CPU finishes."""
     code: tyro.conf.Suppress[Path | None] = None
     """The checkout that commands run from, if not this one."""
 
@@ -58,7 +60,8 @@ class Bench:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(json.dumps(result, indent=1))
         result = json.loads(path.read_text())
-        print(name, json.dumps(result), flush=True)
+        # Training in this process silences sys.stdout meanwhile.
+        print(name, json.dumps(result), file=sys.__stdout__, flush=True)
         return result
 
     def model(self, scene: str, name: str) -> Path:

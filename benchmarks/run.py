@@ -7,6 +7,7 @@ import tyro
 import attacks
 import captures
 import false_proofs
+import gpu
 import quality
 import speed
 from bench import Bench
@@ -19,6 +20,8 @@ SECTIONS = {
     "media": quality.hidden_scene,
     "paper": quality.paper_carrier,
     "nerfacto": speed.against_nerfacto,
+    "gpu": gpu.everything,
+    "step-cost": gpu.step_costs,
     "commands": speed.commands,
     "scale": speed.ten_times,
     "attacks": attacks.suites,
@@ -29,8 +32,8 @@ SECTIONS = {
 
 
 def main(bench: Annotated[Bench, tyro.conf.arg(name="")], sections: tyro.conf.Positional[tuple[str, ...]] = ()) -> None:
-    """Run these sections, or all of them. Each result is printed, and kept as JSON in WORK/results."""
-    for name in sections or SECTIONS:
+    """Run these sections, or all that need no GPU and no baseline. Results are printed, and kept in WORK/results."""
+    for name in sections or [name for name in SECTIONS if name not in ("gpu", "earlier-captures")]:
         SECTIONS[name](bench)
 
 

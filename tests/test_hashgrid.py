@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from iwnerf_ns.errors import InputError
+from iwnerf_ns.field import backend
 from iwnerf_ns.field.architecture import GridShape
-from iwnerf_ns.field.hashgrid import HashGrid, compiled_lookup, lookup
+from iwnerf_ns.field.hashgrid import HashGrid, lookup
 
 TCNN = np.load(Path(__file__).parent / "data" / "tcnn_hashgrid.npz")
 
@@ -73,12 +74,20 @@ def test_a_nan_point_reads_inside_the_table():
 
 def test_the_compiled_lookup_matches_the_reference():
     torch.manual_seed(0)
-    grid, points = HashGrid(GridShape(3, 2, 8, 4, 32)), torch.rand(64, 3)
+    grid, points = HashGrid(GridShape(3, 2, 8, 4, 32), "compiled"), torch.rand(64, 3)
     grid.table.data.normal_()
-    compiled = values_and_gradients(
-        lambda x: compiled_lookup(False)(x, grid.table, grid.scales, grid.layout), grid, points
-    )
+    compiled = values_and_gradients(grid, grid, points)
+    assert backend.choose("compiled", points.device).name == "compiled"
     torch.testing.assert_close(compiled, values_and_gradients(reference(grid), grid, points), atol=1e-4, rtol=1e-4)
+
+
+def test_the_plain_lookup_works_in_chunks_and_keeps_no_indices(monkeypatch):
+    monkeypatch.setattr("iwnerf_ns.field.hashgrid.CELLS_PER_CHUNK", 30)
+    grid, points, kept = HashGrid(GridShape(3, 2, 8, 4, 32), "torch"), torch.rand(64, 3), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: kept.append(tensor) or tensor, lambda tensor: tensor):
+        found = values_and_gradients(grid, grid, points)
+    torch.testing.assert_close(found, values_and_gradients(reference(grid), grid, points))
+    assert kept and all(tensor is grid.layout for tensor in kept if tensor.dtype == torch.int64)
 
 
 def test_tinycudann_is_given_our_configuration_and_our_parameters(monkeypatch):

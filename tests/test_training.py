@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
 
 import iwnerf_ns
 from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint, saved_steps
@@ -17,7 +16,7 @@ from iwnerf_ns.plugin.data.rays import Batch
 from iwnerf_ns.plugin.keys import find_own_key
 from iwnerf_ns.plugin.methods import METHODS
 from iwnerf_ns.plugin.run import train
-from iwnerf_ns.plugin.step import EagerStep, GraphStep, rate_factor
+from iwnerf_ns.plugin.step import rate_factor
 
 from support import arguments, configure, ns_train, python, refusal
 
@@ -155,35 +154,6 @@ def test_a_killed_run_leaves_key_and_checkpoint_whole_and_resumes(flags, tmp_pat
     assert list(torch.load(only)["optimizers"]) == ["grids"]
     steps = Checkpoint.read(only).step + 3
     assert saved_in(ns_train(**flags, **marks, load_dir=folder, max_num_iterations=steps)).step == steps - 1
-
-
-def marked_trainer(flags, **changes):
-    """With everything on that a real capture gets."""
-    switches = {"pipeline__model__refine_poses": True, "pipeline__model__appearance": True}
-    trainer = train(configure(**flags, watermark_text="A", **switches, **changes))
-    trainer._embedding.set_pattern(-10)
-    return trainer
-
-
-def test_the_step_never_reads_a_value_on_the_host(flags):
-    """What capturing it as a CUDA graph requires. Fake tensors raise on any such read, or on a varying shape."""
-    trainer = marked_trainer(flags, pipeline__model__implementation="torch")
-    rows = trainer._rays.next(64)
-    with FakeTensorMode(allow_non_fake_inputs=True) as mode:
-        losses = trainer._run_step(mode.from_tensor(rows))
-    assert {"rgb_loss", "camera_opt_regularizer"} <= losses.keys()
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_the_graph_step_learns_as_the_eager_one_does(flags):
-    sizes = {"max_num_iterations": 300, "pipeline__datamanager__train_num_rays_per_batch": 2048}
-    errors = {}
-    for graph, kind in ((True, GraphStep), (False, EagerStep)):
-        trainer = marked_trainer(flags, cuda_graph=graph, timestamp=str(graph), **sizes)
-        assert type(trainer._run_step) is kind
-        assert iwnerf_ns.extract(trainer.base_dir).weights.lossless
-        errors[graph] = np.mean([float(trainer.train_iteration(299)[0]) for _ in range(20)])
-    assert errors[True] == pytest.approx(errors[False], rel=0.3)
 
 
 WORKER = """

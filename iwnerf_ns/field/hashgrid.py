@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,10 +11,13 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from iwnerf_ns.errors import InputError
+from iwnerf_ns.field import backend
 from iwnerf_ns.field.architecture import GridShape
+from iwnerf_ns.field.backend import Implementation
 
-Implementation = Literal["fast", "torch", "tcnn"]
 PRIMES = (2654435761, 805459861)
+CELLS_PER_CHUNK = 2**18
+"""Points times levels that the plain lookup takes at a time. Each needs about 800 bytes meanwhile."""
 
 
 def level_layout(shape: GridShape) -> tuple[list[float], list[tuple[int, int, int]]]:
@@ -63,10 +66,15 @@ def lookup(
     return (table[index] * weights[..., None]).sum(-2).flatten(1)
 
 
+def lean_lookup(points: Tensor, table: Tensor, scales: Tensor, layout: Tensor) -> Tensor:
+    """`lookup`, keeping only its points: the backward pass works out the corners' indices and weights again."""
+    return backend.recomputed(lookup, points, table, scales, layout)
+
+
 @functools.cache
-def compiled_lookup(dynamic: bool) -> Callable[..., Tensor]:
-    """`lookup` as one fused kernel: with fixed shapes for training, with free ones for rendering."""
-    return torch.compile(lookup, dynamic=dynamic)
+def compiled_lookup(shape: GridShape) -> Callable[..., Tensor]:
+    """`lean_lookup` fused, for any number of points."""
+    return backend.compiled(lean_lookup, dynamic=True)
 
 
 class HashGrid(nn.Module):
@@ -83,24 +91,32 @@ class HashGrid(nn.Module):
         table = torch.empty(table_shape(shape))
         self.table = nn.Parameter(table if blank else table.uniform_(-1e-4, 1e-4))
         self.implementation = implementation
-        # In a tuple, so that its own copy of the parameters stays out of the state dict.
-        self._tcnn = (_tcnn_encoding(shape),) if implementation == "tcnn" else ()
+        self.shape = shape
+        if implementation == "tcnn":
+            _tcnn_encoding(shape)
 
     def forward(self, points: Float[Tensor, "points 3"]) -> Float[Tensor, "points width"]:
         points = points.clamp(0, 1)
-        if self._tcnn:
-            return torch.func.functional_call(self._tcnn[0], {"params": self.table.flatten()}, (points,))
-        back_end: Callable[..., Tensor] = lookup
-        if self.implementation == "fast" and points.device.type == "cpu":
+        if torch.compiler.is_compiling():
+            return lean_lookup(points, self.table, self.scales, self.layout)
+        return backend.run(self.implementation, points.device, lambda chosen: self._look_up(points, chosen))
+
+    def _look_up(self, points: Tensor, chosen: backend.Backend) -> Tensor:
+        grid = self.table, self.scales, self.layout
+        if chosen.name == "numba":
             from iwnerf_ns.field.hashgrid_cpu import CpuLookup
 
-            back_end = CpuLookup.apply
-        elif self.implementation == "fast" and points.is_cuda and torch.cuda.get_device_capability() >= (7, 0):
-            back_end = compiled_lookup(dynamic=not self.training)
-        return back_end(points, self.table, self.scales, self.layout)
+            return CpuLookup.apply(points, *grid)
+        if chosen.name == "compiled":
+            return compiled_lookup(self.shape)(points, *grid)
+        if chosen.name == "tcnn":
+            return torch.func.functional_call(_tcnn_encoding(self.shape), {"params": self.table.flatten()}, (points,))
+        return torch.cat([lean_lookup(chunk, *grid) for chunk in points.split(CELLS_PER_CHUNK // self.shape.levels)])
 
 
+@functools.cache
 def _tcnn_encoding(shape: GridShape) -> Any:
+    """Its own parameters are never used, so grids of one shape can share it."""
     try:
         import tinycudann
     except (ImportError, OSError) as error:

@@ -1,7 +1,5 @@
 """The expandable MLP and the frequency encoding that feeds it."""
 
-import functools
-
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
@@ -17,7 +15,6 @@ def frequency_encode(vectors: Float[Tensor, "n 3"], octaves: int) -> Float[Tenso
     return torch.cat([torch.ones_like(vectors[:, :1]), vectors, phases.sin(), phases.cos()], -1)
 
 
-@functools.cache
 def fast_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the device multiplies it natively, else float32. Neither needs loss scaling."""
     if device.type == "cuda":

@@ -1,6 +1,6 @@
 """A scene that can be rendered: a proposal places samples along each ray, and a field colours them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Float
@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from iwnerf_ns.field import volume
 from iwnerf_ns.field.architecture import DIRECTION_OCTAVES, Architecture, Space
-from iwnerf_ns.field.hashgrid import HashGrid, Implementation
+from iwnerf_ns.field.backend import Implementation
+from iwnerf_ns.field.hashgrid import HashGrid
 from iwnerf_ns.field.mlp import ExpandableMLP, fast_dtype, frequency_encode
 from iwnerf_ns.field.warp import warp_for
 
@@ -153,7 +154,7 @@ class Volume(nn.Module):
     def _render(self, origins: Rays, directions: Rays, span: Span) -> Rendering:
         near, far, black = span.near, span.far, torch.zeros_like(origins)
         result = Rendering(black, torch.zeros_like(far), far.clone(), far.clone(), black.clone())
-        chunk = self.chunk or (2**15 if origins.is_cuda else 2**11)
+        chunk = self.chunk or (2**14 if origins.is_cuda else 2**11)
         for block in _pieces(far[:, 0] > near[:, 0], RAYS_PER_BLOCK):
             parts = [self._proposal(origins[rays], directions[rays], span.of(rays)) for rays in block.split(chunk)]
             proposed = Samples(*map(torch.cat, zip(*parts, strict=True)))
@@ -184,13 +185,20 @@ class Scene(Volume):
         self.grid = HashGrid(architecture.grid, implementation, blank) if architecture.encoding == "hash" else None
         self.proposal = HashGrid(architecture.proposal, implementation, blank)
         self.mlp = ExpandableMLP(architecture.carrier, widths)
+        self._fast_dtype = fast_dtype(self.warp.corner.device)
+
+    def _apply(self, *arguments: Any, **options: Any) -> "Scene":
+        """Every move to a device comes through here. A compiled step could not ask the device itself."""
+        super()._apply(*arguments, **options)
+        self._fast_dtype = fast_dtype(self.warp.corner.device)
+        return self
 
     def propose(self, points: Tensor) -> Tensor:
         return self.proposal(points).sum(-1) * PROPOSAL_GAIN
 
     def query(self, points: Tensor) -> tuple[Tensor, Tensor]:
         encoded = self.grid(points) if self.grid else frequency_encode(points * 2 - 1, self.architecture.octaves)
-        outputs, features = self.mlp.trunk(encoded.to(fast_dtype(points.device)) if self.mixed_precision else encoded)
+        outputs, features = self.mlp.trunk(encoded.to(self._fast_dtype) if self.mixed_precision else encoded)
         return torch.cat([outputs[:, :1] * DENSITY_GAIN, outputs[:, 1:]], -1), features
 
     def shade(self, features: Tensor, directions: Tensor) -> Tensor:

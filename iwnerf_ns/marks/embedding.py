@@ -46,7 +46,7 @@ class Embedding:
         self.boost: float | None = None
         # Tensors, so that a captured CUDA graph sees them change.
         self._gain = torch.zeros((), device=device)
-        self._error = torch.full((), 1e-3, device=device)
+        self.running_error = torch.full((), 1e-3, device=device)
 
     @torch.no_grad()
     def initialize(self) -> None:
@@ -83,6 +83,8 @@ class Embedding:
         """What to add to the target colour of rays that end at these world points."""
         if self.pattern is None:
             return 0.0
-        self._error.lerp_(squared_error, 0.02)
-        amplitude = (AMPLITUDE_PER_ERROR[self.scene.warp.space.kind] * self._error.sqrt()).clamp(*AMPLITUDE_RANGE)
+        self.running_error.lerp_(squared_error, 0.02)
+        amplitude = (AMPLITUDE_PER_ERROR[self.scene.warp.space.kind] * self.running_error.sqrt()).clamp(
+            *AMPLITUDE_RANGE
+        )
         return self.pattern(self.scene.warp(surface)) * (amplitude * self._gain)

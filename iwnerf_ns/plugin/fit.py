@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from nerfstudio.cameras.rays import RayBundle
+from nerfstudio.models.base_model import Model
 from nerfstudio.utils import colormaps
 from numpy.typing import NDArray
 from PIL import Image
@@ -19,7 +20,6 @@ from iwnerf_ns.files import atomic_write
 from iwnerf_ns.plugin.data.dataset import PhotoDataset
 from iwnerf_ns.plugin.data.parsers import resized
 from iwnerf_ns.plugin.data.survey import Reading
-from iwnerf_ns.plugin.model import IwModel
 
 MAX_PHOTOS = 24
 TILE = 24
@@ -59,7 +59,7 @@ def _tiles(width: int, height: int, pixels: float) -> NDArray:
     return corners + np.moveaxis(np.indices((side, side)), 0, -1)
 
 
-def score(model: IwModel, dataset: PhotoDataset, pixels: int) -> Score:
+def score(model: Model, dataset: PhotoDataset, pixels: int) -> Score:
     """Mean PSNR and SSIM, from evenly spread tiles if the photos have more than `pixels` in all."""
     chosen = range(0, len(dataset), math.ceil(len(dataset) / MAX_PHOTOS))
     rows = []
@@ -72,8 +72,15 @@ def score(model: IwModel, dataset: PhotoDataset, pixels: int) -> Score:
         kept = data["mask"][where][..., 0].numpy() if "mask" in data else np.ones(photo.shape[:-1], bool)
         if not kept.any():
             continue
-        rays: RayBundle = dataset.cameras.generate_rays(index, tiles.reshape(-1, 2) + 0.5)
-        render = model.get_outputs(rays)["rgb"].nan_to_num().clamp(0, 1).cpu().numpy().reshape(photo.shape)
+        rays: RayBundle = dataset.cameras.generate_rays(index, tiles.reshape(-1, 1, 2) + 0.5)
+        render = (
+            model.get_outputs_for_camera_ray_bundle(rays)["rgb"][:, 0]
+            .nan_to_num()
+            .clamp(0, 1)
+            .cpu()
+            .numpy()
+            .reshape(photo.shape)
+        )
         render = np.where(kept[..., None], render, photo)
         pairs = [(a, b) for a, b, shown in zip(render, photo, kept, strict=True) if shown.any()]
         ssim = float(np.mean([_ssim(*pair) for pair in pairs]))
@@ -117,7 +124,7 @@ def _cause(held_out: Score, training_psnr: float, steps: int, reading: Reading |
     return "the poses or the lens are inexact, or things moved between photos"
 
 
-def write_picture(model: IwModel, dataset: PhotoDataset, path: Path) -> None:
+def write_picture(model: Model, dataset: PhotoDataset, path: Path) -> None:
     """The middle held-out photo, its render and its depth, side by side."""
     index = len(dataset) // 2
     photo = dataset.photos[index]

@@ -1,8 +1,9 @@
 """The nerfstudio model. It holds no key: marks are kept in it from outside, by the trainer."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -16,10 +17,10 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 from tyro.conf import Suppress
 
-from iwnerf_ns.field import volume
+from iwnerf_ns.field import backend, volume
 from iwnerf_ns.field.architecture import Architecture
+from iwnerf_ns.field.backend import Implementation
 from iwnerf_ns.field.camera import View, spread_out
-from iwnerf_ns.field.hashgrid import Implementation
 from iwnerf_ns.field.scene import Scene, Volume
 from iwnerf_ns.plugin.data.rays import Batch
 from iwnerf_ns.plugin.opening_view import OpeningView
@@ -40,7 +41,7 @@ class IwModelConfig(ModelConfig):
     architecture: Architecture = field(default_factory=Architecture)
     """The encoding, the carrier MLP and the sampling."""
     implementation: Implementation = "fast"
-    """The hash grid's back end: fast (compiled), torch (the plain reference) or tcnn. All share their parameters."""
+    """The back end: fast (the best that works here), compiled, torch (the plain one) or tcnn. Weights suit all."""
     refine_poses: bool | None = None
     """Learn a correction to each training pose. By default, where matches between photos show them to be off."""
     appearance: bool | None = None
@@ -100,9 +101,18 @@ class IwModel(Model):
         self.camera_optimizer.get_param_groups(groups)
         return groups | ({} if self.exposure is None else {"exposure": [self.exposure]})
 
-    def forward(self, ray_bundle: RayBundle | Batch) -> Mapping[str, Any]:
-        """A training batch gives a rendering and its regularisers; a ray bundle gives nerfstudio's outputs."""
-        return self._train_outputs(ray_bundle) if isinstance(ray_bundle, Batch) else self.get_outputs(ray_bundle)
+    def forward(self, ray_bundle: RayBundle | Batch, fused: bool = False) -> Mapping[str, Any]:
+        """A training batch gives a rendering and its regularisers; a ray bundle gives nerfstudio's outputs.
+
+        With `fused`, the sampler, the grids, the MLP, compositing and the losses are compiled together.
+        """
+        if not isinstance(ray_bundle, Batch):
+            return self.get_outputs(ray_bundle)
+        return self._fused_train_outputs(self, ray_bundle) if fused else self._train_outputs(ray_bundle)
+
+    @cached_property
+    def _fused_train_outputs(self) -> Callable[..., dict[str, Any]]:
+        return backend.compiled(IwModel._train_outputs, dynamic=False)
 
     def _train_outputs(self, batch: Batch) -> dict[str, Any]:
         origins, directions, camera = batch.origins, batch.directions, batch.camera[:, 0].long()
@@ -124,8 +134,8 @@ class IwModel(Model):
         losses["haze_loss"] = HAZE_WEIGHT * (excess + 0.3 * rendering.opacity * (batch.alpha == 0)).mean()
         diffuse = rendering._replace(color=rendering.diffuse).over(batch.background)
         losses["diffuse_loss"] = DIFFUSE_WEIGHT * mse_loss(diffuse, batch.target)
-        losses["interlevel_loss"] = volume.proposal_loss(
-            proposal.edges, proposal.weights, samples.edges, samples.weights
+        losses["interlevel_loss"] = backend.recomputed(
+            volume.proposal_loss, proposal.edges, proposal.weights, samples.edges, samples.weights
         )
         distortion = volume.distortion_loss(samples.edges, samples.weights)
         losses["distortion_loss"] = self.config.distortion_loss_mult * self.scene.maturity * distortion

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from iwnerf_ns.field import backend
 from iwnerf_ns.field.checkpoint import Fit
 from iwnerf_ns.field.framing import MIN_POINTS
 from iwnerf_ns.plugin.config_file import quoted
@@ -52,8 +53,10 @@ def opening(config: "IwTrainerConfig", manager: IwDataManager, device: str) -> N
     if device.startswith("cuda"):
         say(f"Device:    {torch.cuda.get_device_name(device)}")
     else:
+        threads = torch.get_num_threads()
         advice = "; iw-nerf-lite is the preset for a CPU" * (config.method_name == "iw-nerf")
-        say(f"Device:    {device}, {torch.get_num_threads()} threads{advice}")
+        say(f"Device:    {device}, {threads} thread{'s' * (threads > 1)}{advice}")
+    backend.choose(config.pipeline.model.implementation, torch.device(device)).announce()
     idle = WATERMARK_FLAGS if config.unmarked else ("watermark_steps",) if config.resume_from() else ()
     if given := [f"--{name.replace('_', '-')}" for name in idle if getattr(config, name) is not None]:
         say(f"Not used:  {', '.join(given)}, since this run makes no key")

@@ -1,6 +1,8 @@
-"""One training step, run eagerly or replayed as a CUDA graph."""
+"""One training step."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -9,12 +11,12 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 from tyro.conf import Suppress
 
+from iwnerf_ns.field import backend
+from iwnerf_ns.field.backend import Implementation
 from iwnerf_ns.marks.embedding import Embedding
 from iwnerf_ns.plugin.data.rays import Batch
 
 WARMUP_STEPS = 20
-EAGER_STEPS = 5
-"""Before a graph is captured: kernels compile, and Adam allocates its state."""
 Losses = dict[str, Tensor]
 
 
@@ -39,10 +41,13 @@ def rate_factor(step: int, total: int) -> float:
 class EagerStep:
     """The reference. It has fixed shapes and never waits for the device, so that it can be captured as it is."""
 
-    def __init__(self, model: nn.Module, optimizers: dict[str, Any], embedding: Embedding | None) -> None:
+    def __init__(
+        self, model: nn.Module, optimizers: dict[str, Any], embedding: Embedding | None, implementation: Implementation
+    ) -> None:
         self.model = model
         self.optimizers = optimizers
         self.embedding = embedding
+        self.implementation = implementation
 
     def set_rates(self, rates: dict[str, float]) -> None:
         for name, optimizer in self.optimizers.items():
@@ -50,45 +55,36 @@ class EagerStep:
             group["lr"] = group["lr"].fill_(rates[name]) if isinstance(group["lr"], Tensor) else rates[name]
 
     def __call__(self, rows: Tensor) -> Losses:
-        batch = Batch.unpack(rows)
-        outputs = self.model(batch)
-        target = batch.target
-        if self.embedding:
-            error = mse_loss(outputs["rgb"].detach(), target)
-            target = target + batch.alpha * self.embedding.offset(outputs["surface"], error)
-        losses = {"rgb_loss": mse_loss(outputs["rgb"], target), **outputs["losses"]}
-        for optimizer in self.optimizers.values():
-            optimizer.zero_grad()
-        torch.stack(list(losses.values())).sum().backward()
+        losses = backend.run(self.implementation, rows.device, lambda chosen: self._backward(rows, chosen))
         for optimizer in self.optimizers.values():
             optimizer.step()
         if self.embedding:
             self.embedding.hold(self.optimizers["mlp"].param_groups[0]["lr"])
         return {name: value.detach() for name, value in losses.items()}
 
+    def _backward(self, rows: Tensor, chosen: backend.Backend) -> Losses:
+        """Changes no weight, so that it can be done again if compiling fails."""
+        for optimizer in self.optimizers.values():
+            optimizer.zero_grad()
+        # A copy, since a compiled function is specialised on where a slice starts.
+        batch, fused = Batch.unpack(rows.clone()), chosen.name == "compiled"
+        outputs = self.model(batch, fused=fused)
+        color_loss = self._fused_color_loss if fused else _color_loss
+        losses = {
+            "rgb_loss": color_loss(outputs["rgb"], outputs["surface"], batch, self.embedding),
+            **outputs["losses"],
+        }
+        torch.stack(list(losses.values())).sum().backward()
+        return losses
 
-class GraphStep(EagerStep):
-    """The same step as one CUDA graph, which frees it from the host's pace."""
+    @cached_property
+    def _fused_color_loss(self) -> Callable[..., Tensor]:
+        return backend.compiled(_color_loss, dynamic=False)
 
-    _calls = 0
-    _graph: torch.cuda.CUDAGraph | None = None
 
-    def __call__(self, rows: Tensor) -> Losses:
-        self._calls += 1
-        if self._calls <= EAGER_STEPS:
-            side = torch.cuda.Stream()
-            side.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(side):
-                losses = super().__call__(rows)
-            torch.cuda.current_stream().wait_stream(side)
-            return losses
-        if self._graph is None:
-            self._rows, self._graph = rows.clone(), torch.cuda.CUDAGraph()
-            for optimizer in self.optimizers.values():
-                optimizer.zero_grad()
-            # Thread-local, because the viewer's threads may touch the device meanwhile.
-            with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
-                self._losses = super().__call__(self._rows)
-        self._rows.copy_(rows)
-        self._graph.replay()
-        return self._losses
+def _color_loss(colors: Tensor, surface: Tensor, batch: Batch, embedding: Embedding | None) -> Tensor:
+    """Against the photos, with the key's pattern added to them."""
+    target = batch.target
+    if embedding:
+        target = target + batch.alpha * embedding.offset(surface, mse_loss(colors.detach(), target))
+    return mse_loss(colors, target)

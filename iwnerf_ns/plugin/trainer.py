@@ -22,9 +22,10 @@ from iwnerf_ns.plugin import fit, narration, run_folder
 from iwnerf_ns.plugin.calibration import calibrate
 from iwnerf_ns.plugin.config_file import ShellPath
 from iwnerf_ns.plugin.data.rays import Batch
+from iwnerf_ns.plugin.graph_step import GraphStep
 from iwnerf_ns.plugin.keys import key_for_run
 from iwnerf_ns.plugin.pipeline import IwPipeline
-from iwnerf_ns.plugin.step import WARMUP_STEPS, EagerStep, GraphStep, rate_factor
+from iwnerf_ns.plugin.step import WARMUP_STEPS, EagerStep, rate_factor
 from iwnerf_ns.text import say, warn
 
 if TYPE_CHECKING:
@@ -102,8 +103,9 @@ class IwTrainer(Trainer):
             if resumed and resumed.training and resumed.training.rung is not None:
                 self._embedding.set_pattern(resumed.training.rung, resumed.training.boost)
         graphed = config.cuda_graph and self.device.startswith("cuda") and self.world_size == 1
-        step = GraphStep if graphed and config.pipeline.model.implementation != "tcnn" else EagerStep
-        self._run_step = step(self.pipeline._model, self.optimizers.optimizers, self._embedding)
+        step = GraphStep if graphed else EagerStep
+        implementation = config.pipeline.model.implementation
+        self._run_step = step(self.pipeline._model, self.optimizers.optimizers, self._embedding, implementation)
         self._progress = narration.Progress(self._start_step, self._total_steps)
         # What is left of nerfstudio's set-up only says which loggers are off.
         self._rest_of_setup.enter_context(CONSOLE.capture())

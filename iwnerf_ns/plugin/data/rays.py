@@ -108,6 +108,6 @@ class RaySource:
     def next(self, count: int) -> Float[Tensor, "rays 14"]:
         """`count` random rays, packed as `Batch.unpack` expects."""
         if len(self._block) < count:
-            self._block = self._make_block(max(count, 2**20 if self._device.type == "cuda" else 2**15))
+            self._block = self._make_block(max(count, 2**18 if self._device.type == "cuda" else 2**15))
         rows, self._block = self._block[:count], self._block[count:]
         return rows
