@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from nerfstudio.cameras.camera_paths import get_spiral_path
 from PIL import Image
 from plyfile import PlyData, PlyElement
 from scipy.spatial.transform import Rotation
@@ -77,6 +78,13 @@ def test_origin_and_unit_make_no_difference(change, captures, tmp_path):
     np.testing.assert_allclose(found.cameras.camera_to_worlds, clean.cameras.camera_to_worlds, atol=1e-5)
     spaces = [outputs.metadata["space"].framing for outputs in (found, clean)]
     np.testing.assert_allclose(*([*each.centre, each.radius, each.depth] for each in spaces), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["facing", "orbit"])
+def test_nerfstudios_spiral_is_upright(kind, captures):
+    first = AutoDataParserConfig(data=captures[kind]).setup().get_dataparser_outputs("test").cameras[:1]
+    ups = get_spiral_path(first, radius=0.1).camera_to_worlds[..., 1]
+    assert (ups @ first.camera_to_worlds[0, :, 1]).min() > 0.999
 
 
 def test_a_surveyed_capture_keeps_its_exact_transform(captures, tmp_path):
@@ -185,7 +193,7 @@ def drone(generator):
 def test_no_camera_is_clipped_and_none_starts_needlessly_near(scene, seed):
     poses, points = scene(np.random.default_rng(seed))
     depths = measure_depths(poses, np.full(len(poses), 0.7), points)
-    placement = place_scene(depths, upright(poses))
+    placement = place_scene(depths, upright(poses, poses[0]))
     np.testing.assert_allclose(placement.rotation[2], [0, 0, 1], atol=1e-9)
     placed = torch.tensor(placement.poses(poses)).float()
     space = scene_space(placement.poses(poses), depths.placed(placement))

@@ -75,20 +75,19 @@ def frame_object(poses: NDArray, points: NDArray) -> tuple[Placement, Space] | N
     return None
 
 
-def upright(poses: NDArray) -> NDArray:
-    """The rotation that puts the cameras' up along z, and the way that they face along y."""
+def upright(poses: NDArray, leader: NDArray) -> NDArray:
+    """The rotation that puts the cameras' up along z, and has the camera with the pose `leader` face -y.
+
+    `ns-render spiral` starts from the first held-out camera, and is upright only if that one faces -y.
+    """
     up, back = poses[:, :3, 1].mean(0), poses[:, :3, 2].mean(0)
     if np.linalg.norm(up) < 0.25:
         # A drone that looks straight down, and turns as it goes.
-        up = back if np.linalg.norm(back) > 0.25 else poses[0, :3, 1]
+        up = back if np.linalg.norm(back) > 0.25 else leader[:3, 1]
     up = up / np.linalg.norm(up)
-    right = next(side for side in (poses[:, :3, 0].mean(0), *poses[0, :3, :2].T) if _across(side, up) > 0.3)
-    forward = np.cross(up, right) / _across(right, up)
-    return np.array([np.cross(forward, up), forward, up])
-
-
-def _across(vector: NDArray, axis: NDArray) -> float:
-    return float(np.linalg.norm(np.cross(axis, vector)))
+    x = next(side for side in np.cross([leader[:3, 2], -leader[:3, 1]], up) if np.linalg.norm(side) > 0.1)
+    x = x / np.linalg.norm(x)
+    return np.array([x, np.cross(up, x), up])
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from iwnerf_ns.field.scene import Scene
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.marks.pattern import Pattern
 
-AMPLITUDE_PER_ERROR = {"bounded": 0.2, "forward": 0.2, "unbounded": 0.32, "framed": 0.2}
+AMPLITUDE_PER_ERROR = {"bounded": 0.2, "forward": 0.2, "unbounded": 0.32, "framed": 0.4}
 """The pattern's amplitude as a share of the scene's own RMS error, which fixes its cost in decibels.
 
-An unbounded scene's grid is coarse beside its pixels and learns less of the pattern, so it is offered more.
+A real capture's grid is coarse beside its pixels and learns less of the pattern, so it is offered more. At 0.2,
+smoothing removes the proof from pictures of fox for under 2 dB.
 """
 AMPLITUDE_RANGE = (0.003, 0.01)
 JITTER = 0.03

@@ -14,7 +14,7 @@ from nerfstudio.data.scene_box import OrientedBox
 from nerfstudio.models.base_model import Model, ModelConfig
 from nerfstudio.utils import colormaps
 from torch import Tensor, nn
-from torch.nn.functional import mse_loss
+from torch.nn.functional import huber_loss, mse_loss
 from tyro.conf import Suppress
 
 from iwnerf_ns.field import backend, volume
@@ -28,7 +28,8 @@ from iwnerf_ns.plugin.outputs import Outputs, outputs_of
 from iwnerf_ns.plugin.panel import OwnerPanel
 
 DIFFUSE_WEIGHT = 0.1
-EXPOSURE_WEIGHT = 1.0
+EXPOSURE_SLACK = 0.04
+"""Up to this, a photo's correction is halved. Beyond it, all but this much is corrected."""
 HAZE_WEIGHT = 0.01
 SATURATION_WEIGHT = 0.02
 TEXTURE_VIEWS = 64
@@ -66,13 +67,8 @@ class IwModel(Model):
         space = self.kwargs["metadata"]["space"]
         options: dict[str, Any] = {"implementation": config.implementation}
         self.scene = saved.scene("cpu", **options).train() if saved else Scene(config.architecture, space, **options)
-        real, reading = space.kind != "bounded", self.kwargs["metadata"].get("reading")
-        refine = (
-            bool(real and reading and reading.poses_are_rough) if config.refine_poses is None else config.refine_poses
-        )
-        expose = real if config.appearance is None else config.appearance
-        if saved and config.refine_poses is None:
-            refine = "camera_optimizer.pose_adjustment" in saved.tensors
+        expose = space.kind != "bounded" if config.appearance is None else config.appearance
+        refine = self._needs_pose_refinement() if config.refine_poses is None else config.refine_poses
         self.camera_optimizer = CameraOptimizerConfig(mode="SO3xR3" if refine else "off").setup(
             num_cameras=self.num_train_data, device=self.kwargs["device"]
         )
@@ -86,6 +82,12 @@ class IwModel(Model):
         self.lpips: tuple[nn.Module, ...] = ()
         """Empty until `ns-eval` asks. A tuple keeps it out of the state dict."""
         self.load_state_dict({name: torch.tensor(saved.tensors[name]) for name in self._per_photo(saved)}, strict=False)
+
+    def _needs_pose_refinement(self) -> bool:
+        if saved := self.kwargs.get("saved"):
+            return "camera_optimizer.pose_adjustment" in saved.tensors
+        reading = self.kwargs["metadata"].get("reading")
+        return bool(reading and reading.poses_are_rough)
 
     def _per_photo(self, saved: Any) -> list[str]:
         """The saved pose and exposure corrections that fit this dataset."""
@@ -125,8 +127,10 @@ class IwModel(Model):
         rendering, proposal, samples = self.scene(origins, directions)
         if self.exposure is not None:
             gain, offset = (self.exposure - self.exposure.mean(0)).index_select(0, camera).split(3, -1)
-            # Held near zero, or it would take over shading that the field can learn, and new views would lack that.
-            losses["exposure_loss"] = EXPOSURE_WEIGHT * ((gain / 2 + offset).square() + (gain / 4).square()).mean()
+            # Held back, or it would take over shading that the field can learn, and new views would lack that.
+            # `effect` is its change to a mid grey, and to the contrast around that.
+            effect = torch.cat([gain / 2 + offset, gain / 4], -1)
+            losses["exposure_loss"] = 4 * huber_loss(effect, torch.zeros_like(effect), delta=EXPOSURE_SLACK)
             color, diffuse = (values * (1 + gain) + offset for values in (rendering.color, rendering.diffuse))
             rendering = rendering._replace(color=color, diffuse=diffuse)
         # Clears the last haze from the field and its proposal, so that rendering can skip empty rays.

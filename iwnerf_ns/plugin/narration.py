@@ -98,7 +98,8 @@ def closing(config: "IwTrainerConfig", key: Path | None, fit: Fit | None, finish
     own_key = f" --key {quoted(config.key)}" * bool(config.key)
     say(f"Run:       {folder}", *[f"Key:       {key} (back it up: it is the proof)"] * bool(key))
     if not finished:
-        say(f"Next:      ns-train {config.method_name} --load-dir {quoted(folder)}{own_key}")
+        place = f" --output-dir {quoted(config.output_dir)}" * (config.output_dir != Path("outputs"))
+        say(f"Next:      ns-train {config.method_name} --load-dir {quoted(folder)}{own_key}{place}")
     elif fit and fit.problem:
         say(f"FAILED.    {fit.problem}")
     elif key:

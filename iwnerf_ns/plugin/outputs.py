@@ -12,7 +12,7 @@ from iwnerf_ns.field.scene import Rendering, Volume
 
 SOLID = 0.5
 """Rays less opaque than this have no depth of their own. nerfstudio's exporters drop them too."""
-NORMAL_STEP = 1 / 200
+NORMAL_STEP = 1 / 100
 """As a share of the distance to the surface."""
 NORMALS_PER_CHUNK = 2**13
 

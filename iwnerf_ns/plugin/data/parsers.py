@@ -124,7 +124,7 @@ def _frame(capture: Capture, poses: NDArray, cameras: Cameras, points: NDArray) 
         centred = poses - np.pad(poses[:, :3, 3:].mean(0), ((0, 1), (3, 0)))
         rotation = auto_orient_and_center_poses(torch.tensor(centred).float(), method)[1][:, :3].double().numpy()
     else:
-        rotation = upright(poses)
+        rotation = upright(poses, poses[capture.indices("test")[0]])
     near = float(capture.settings.get("near") or 0)
     depths = measure_depths(poses, cones(cameras), points, near if 0 < near < np.inf else None)
     placement = place_scene(depths, rotation)
