@@ -69,7 +69,7 @@ def test_rays_start_a_little_before_the_nearest_surface(kind, captures):
     nearest = np.min([np.linalg.norm(places - centre, axis=1) - radius for centre, radius, _ in BALLS], 0)
     share = nears(outputs).numpy() / nearest
     assert share.min() > 0.5 and share.max() < 1
-    assert not outputs.metadata["reading"].poses_are_rough
+    assert not outputs.metadata["survey"].poses_are_rough
 
 
 @pytest.mark.parametrize("change", [moved(shift=SURVEY_ORIGIN), moved(1000), moved(0.001)])
@@ -114,15 +114,13 @@ def test_an_object_keeps_its_frame_or_is_brought_into_the_box(tmp_path):
 
 
 def test_sparse_points_are_used_only_where_the_photos_bear_them_out(captures, tmp_path):
-    found = parse(captures["facing"]).metadata["reading"].points
+    found = parse(captures["facing"]).metadata["survey"].points
     for name, points in {"right": found, "wrong": found[:, [1, 0, 2]] * (1, 1, -1) + 2}.items():
         folder = relisted(captures["facing"], tmp_path / name, moved(), ply_file_path="points.ply")
         vertices = np.rec.fromarrays(points.T.astype("f4"), names="x,y,z")
         PlyData([PlyElement.describe(vertices, "vertex")]).write(folder / "points.ply")
-        reading = parse(folder).metadata["reading"]
-        assert (len(reading.points), len(reading.notes)) == (
-            (2 * len(found), 0) if name == "right" else (len(found), 1)
-        )
+        survey = parse(folder).metadata["survey"]
+        assert (len(survey.points), len(survey.notes)) == ((2 * len(found), 0) if name == "right" else (len(found), 1))
 
 
 def test_rough_poses_are_refined_and_exact_ones_are_not(captures, tmp_path):

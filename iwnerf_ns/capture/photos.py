@@ -46,11 +46,11 @@ class Photo:
     def read_mask(self) -> NDArray[np.bool_]:
         """True where a pixel is kept: any label but 0 or, in a soft or lossy mask, the brighter half."""
         levels = pictures.read_levels(self.path, as_shown=self.as_shown)
-        distinct = np.unique(levels)
         lossless = self.path.suffix.lower() not in (".jpg", ".jpeg")
-        black_is_zero = distinct[0] == 0 or distinct[-1] < 128
-        labelled = lossless and black_is_zero and len(distinct) <= MAX_LABELS
-        kept = levels > (0 if labelled else distinct[-1] / 2)
+        black_is_zero = levels.min() == 0 or levels.max() < 128
+        # A soft edge shows on every few rows, and sorting all of a large mask takes longer than decoding it.
+        labelled = lossless and black_is_zero and len(np.unique(levels[:: 1 + len(levels) // 200])) <= MAX_LABELS
+        kept = levels > (0 if labelled else levels.max() / 2)
         return pictures.resize(pictures.to_pixels(kept), self.size) > 127
 
 

@@ -154,7 +154,7 @@ class Space:
     """Where the scene is: its warp, and the cube in warped space that the field covers."""
 
     kind: Literal["bounded", "framed", "unbounded", "forward"]
-    """An object in a box, or a real capture. The last two are how format 1 held real captures."""
+    """An object in a box, or a real capture. Format 1 held real captures as the last two; a hidden one is unbounded."""
     corner: tuple[float, float, float]
     size: Annotated[float, Meta(gt=1e-6, lt=1e9)]
     near: Annotated[float, Meta(ge=1e-6, lt=1e9)] = 0.05

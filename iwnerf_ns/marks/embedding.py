@@ -85,7 +85,6 @@ class Embedding:
         if self.pattern is None:
             return 0.0
         self.running_error.lerp_(squared_error, 0.02)
-        amplitude = (AMPLITUDE_PER_ERROR[self.scene.warp.space.kind] * self.running_error.sqrt()).clamp(
-            *AMPLITUDE_RANGE
-        )
+        share = AMPLITUDE_PER_ERROR[self.scene.warp.space.kind]
+        amplitude = (share * self.running_error.sqrt()).clamp(*AMPLITUDE_RANGE)
         return self.pattern(self.scene.warp(surface)) * (amplitude * self._gain)

@@ -19,7 +19,7 @@ from iwnerf_ns.field.framing import MIN_POINTS
 from iwnerf_ns.files import atomic_write
 from iwnerf_ns.plugin.data.dataset import PhotoDataset
 from iwnerf_ns.plugin.data.parsers import resized
-from iwnerf_ns.plugin.data.survey import Reading
+from iwnerf_ns.plugin.data.survey import Survey
 
 MAX_PHOTOS = 24
 TILE = 24
@@ -97,27 +97,27 @@ def _ssim(first: NDArray, second: NDArray) -> float:
     return float(structural_similarity(first, second, data_range=1, channel_axis=-1, **options))
 
 
-def poses_disagree(reading: Reading | None) -> bool:
-    return bool(reading and reading.agreement is not None and reading.agreement < MIN_AGREEMENT)
+def poses_disagree(survey: Survey | None) -> bool:
+    return bool(survey and survey.agreement is not None and survey.agreement < MIN_AGREEMENT)
 
 
-def judge(held_out: Score, training_psnr: float, steps: int, reading: Reading | None) -> Fit:
-    needed = MIN_GAIN_IF_POSES_DISAGREE if poses_disagree(reading) else MIN_GAIN
+def judge(held_out: Score, training_psnr: float, steps: int, survey: Survey | None) -> Fit:
+    needed = MIN_GAIN_IF_POSES_DISAGREE if poses_disagree(survey) else MIN_GAIN
     problem = None
     if not held_out.psnr >= held_out.flat_psnr + needed:
         problem = (
             f"The scene did not fit: held-out photos score {held_out.psnr:.1f} dB, where one flat colour scores "
-            f"{held_out.flat_psnr:.1f}. Most likely {_cause(held_out, training_psnr, steps, reading)}."
+            f"{held_out.flat_psnr:.1f}. Most likely {_cause(held_out, training_psnr, steps, survey)}."
         )
     return Fit(held_out.psnr, held_out.ssim, training_psnr, problem)
 
 
-def _cause(held_out: Score, training_psnr: float, steps: int, reading: Reading | None) -> str:
-    if poses_disagree(reading):
+def _cause(held_out: Score, training_psnr: float, steps: int, survey: Survey | None) -> str:
+    if poses_disagree(survey):
         return WRONG_POSES
     if steps < FEW_STEPS:
         return f"{steps} steps are too few"
-    if reading and len(reading.points) < MIN_POINTS:
+    if survey and len(survey.points) < MIN_POINTS:
         return "the poses are wrong, or neighbouring photos overlap too little: no surface was found between them"
     if training_psnr > held_out.psnr + OVERFIT:
         return "there are too few photos, or some poses are wrong: only the training photos are matched"

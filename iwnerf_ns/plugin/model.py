@@ -86,8 +86,8 @@ class IwModel(Model):
     def _needs_pose_refinement(self) -> bool:
         if saved := self.kwargs.get("saved"):
             return "camera_optimizer.pose_adjustment" in saved.tensors
-        reading = self.kwargs["metadata"].get("reading")
-        return bool(reading and reading.poses_are_rough)
+        survey = self.kwargs["metadata"].get("survey")
+        return bool(survey and survey.poses_are_rough)
 
     def _per_photo(self, saved: Any) -> list[str]:
         """The saved pose and exposure corrections that fit this dataset."""

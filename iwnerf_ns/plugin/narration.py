@@ -32,24 +32,24 @@ def duration(seconds: float) -> str:
 
 def opening(config: "IwTrainerConfig", manager: IwDataManager, device: str) -> None:
     dataset = manager.train_dataset
-    reading, sizes = dataset.metadata.get("reading"), {photo.size for photo in dataset.photos}
+    survey, sizes = dataset.metadata.get("survey"), {photo.size for photo in dataset.photos}
     size = "up to " * (len(sizes) > 1) + "{} x {}".format(*max(sizes))
-    source = LAYOUTS.get(reading and reading.layout, "the saved run" if config.pipeline.checkpoint else "the parser")
+    source = LAYOUTS.get(survey and survey.layout, "the saved run" if config.pipeline.checkpoint else "the parser")
     masked = sum(bool(file.mask or file.circle) for file in dataset.files)
     say(
         f"Capture:   {len(dataset)} photos at {size}, and {len(manager.test_dataset)} held out, from {source}"
         + f"; {masked} are masked" * bool(masked)
     )
-    if reading:
+    if survey:
         if dataset.metadata["space"].kind == "bounded":
             say("Scene:     one object in a box")
-        elif len(reading.points) >= MIN_POINTS:
-            say(f"Scene:     framed by the depths of {len(reading.points):,} points")
+        elif len(survey.points) >= MIN_POINTS:
+            say(f"Scene:     framed by the depths of {len(survey.points):,} points")
         else:
             say("Scene:     framed by its cameras alone, since no surface was found between neighbouring photos")
-        if reading.poses_are_rough and config.pipeline.model.refine_poses is None:
-            say(f"           Its poses are off by about {reading.miss:.1f} pixels, so they are refined.")
-        say(*(f"           {note}" for note in reading.notes))
+        if survey.poses_are_rough and config.pipeline.model.refine_poses is None:
+            say(f"           Its poses are off by about {survey.miss:.1f} pixels, so they are refined.")
+        say(*(f"           {note}" for note in survey.notes))
     if device.startswith("cuda"):
         say(f"Device:    {torch.cuda.get_device_name(device)}")
     else:
@@ -60,8 +60,8 @@ def opening(config: "IwTrainerConfig", manager: IwDataManager, device: str) -> N
     idle = WATERMARK_FLAGS if config.unmarked else ("watermark_steps",) if config.resume_from() else ()
     if given := [f"--{name.replace('_', '-')}" for name in idle if getattr(config, name) is not None]:
         say(f"Not used:  {', '.join(given)}, since this run makes no key")
-    if poses_disagree(reading):
-        warn(f"only {reading.agreement:.0%} of the photos' matches fit their poses. Most likely {WRONG_POSES}.")
+    if poses_disagree(survey):
+        warn(f"only {survey.agreement:.0%} of the photos' matches fit their poses. Most likely {WRONG_POSES}.")
 
 
 class Progress:

@@ -237,7 +237,7 @@ class IwTrainer(Trainer):
         manager = self.pipeline.datamanager
         dataset = manager.test_dataset if manager.test_dataset.photos else manager.train_dataset
         score = fit.score(self.pipeline.model.eval(), dataset, pixels)
-        self._fit = fit.judge(score, self._training_psnr(), step + 1, dataset.metadata.get("reading"))
+        self._fit = fit.judge(score, self._training_psnr(), step + 1, dataset.metadata.get("survey"))
         return self._fit, score
 
     def _refresh_panel(self, step: int) -> None:

@@ -17,7 +17,7 @@ from iwnerf_ns.field.architecture import Space
 from iwnerf_ns.field.framing import measure_depths, scene_space
 from iwnerf_ns.plugin.data.dataset import PhotoDataset
 from iwnerf_ns.plugin.data.rays import Batch, RaySource
-from iwnerf_ns.plugin.data.survey import cones, survey
+from iwnerf_ns.plugin.data.survey import cones, survey_photos
 
 
 @dataclass
@@ -45,7 +45,7 @@ class IwDataManager(VanillaDataManager[PhotoDataset]):
         dataset = super().create_train_dataset()
         if "space" not in dataset.metadata:
             dataset.metadata |= _frame_in_place(dataset, self.train_dataparser_outputs.alpha_color is not None)
-        if (space := dataset.metadata["space"]).framing and "reading" in dataset.metadata:
+        if (space := dataset.metadata["space"]).framing and "survey" in dataset.metadata:
             opaque = not any(may_be_transparent(photo.path) for photo in dataset.photos)
             dataset.metadata["space"] = replace(space, opaque=opaque)
         return dataset
@@ -89,10 +89,10 @@ def _frame_in_place(dataset: PhotoDataset, one_object: bool) -> dict[str, Any]:
         x, y, z = low.tolist()
         return {"space": Space("bounded", (x, y, z), float((high - low).max()))}
     poses = dataset.cameras.camera_to_worlds.double().numpy()
-    reading = survey(poses, dataset.cameras, dataset.photos, dataset.files)
+    survey = survey_photos(poses, dataset.cameras, dataset.photos, dataset.files)
     return {
-        "space": scene_space(poses, measure_depths(poses, cones(dataset.cameras), reading.points)),
-        "reading": reading,
+        "space": scene_space(poses, measure_depths(poses, cones(dataset.cameras), survey.points)),
+        "survey": survey,
     }
 
 

@@ -27,7 +27,7 @@ from iwnerf_ns.field.framing import (
     scene_space,
     upright,
 )
-from iwnerf_ns.plugin.data.survey import Reading, cones, lie_together, read_points, survey
+from iwnerf_ns.plugin.data.survey import Survey, cones, lie_together, read_points, survey_photos
 
 
 @dataclass
@@ -73,8 +73,8 @@ class AutoDataParser(DataParser):
         poses = np.array([frame.pose for frame in capture.frames])
         # Fitted to the files here, so that stock methods can use this parser on downscaled photos.
         cameras = resized(_cameras(capture.frames), [photo.size for photo in self._photos])
-        reading = self._survey(poses, cameras)
-        placement, space = _frame(capture, poses, cameras, reading.points)
+        survey = self._survey(poses, cameras)
+        placement, space = _frame(capture, poses, cameras, survey.points)
         earlier = np.vstack([np.array(capture.settings.get("applied_transform", np.eye(4)))[:3], [0, 0, 0, 1]])
         transform = (placement.matrix @ earlier)[:3]
         half_side = space.size / 2 if space.kind == "bounded" else 1.0
@@ -83,17 +83,17 @@ class AutoDataParser(DataParser):
             cameras=replace(cameras, camera_to_worlds=torch.tensor(placement.poses(poses)).float()),
             alpha_color=torch.ones(3) if space.kind == "bounded" else None,
             scene_box=SceneBox(torch.tensor([[-half_side] * 3, [half_side] * 3])),
-            metadata={"space": space, "reading": reading, "transform": transform},
+            metadata={"space": space, "survey": survey, "transform": transform},
             dataparser_transform=torch.tensor(transform).float(),
             dataparser_scale=placement.scale * float(capture.settings.get("applied_scale", 1)),
         )
 
-    def _survey(self, poses: NDArray, cameras: Cameras) -> Reading:
+    def _survey(self, poses: NDArray, cameras: Cameras) -> Survey:
         """From the training photos, and the capture's own sparse points if they agree with those."""
         capture, notes = self._capture, list(self._capture.notes)
         train = capture.indices("train")
         photos, files = [self._photos[index] for index in train], [self._files[index] for index in train]
-        found = survey(poses[train], cameras[torch.tensor(train)], photos, files)
+        found = survey_photos(poses[train], cameras[torch.tensor(train)], photos, files)
         points = found.points
         if capture.points:
             if lie_together(points, listed := read_points(capture.points), poses):

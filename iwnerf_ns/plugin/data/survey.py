@@ -33,7 +33,7 @@ ROUGH = 0.6
 
 
 @dataclass(frozen=True)
-class Reading:
+class Survey:
     """What the photos and poses show before any training."""
 
     points: NDArray
@@ -97,7 +97,7 @@ def lie_together(found: NDArray, listed: NDArray, poses: NDArray) -> bool:
     return bool(np.median(gaps / depths.clip(1e-300)) < 0.05)
 
 
-def survey(poses: NDArray, cameras: Cameras, photos: list[Photo], files: list[PhotoFile]) -> Reading:
+def survey_photos(poses: NDArray, cameras: Cameras, photos: list[Photo], files: list[PhotoFile]) -> Survey:
     """Triangulate SIFT matches between some photos and their neighbours."""
 
     @functools.cache
@@ -124,9 +124,9 @@ def survey(poses: NDArray, cameras: Cameras, photos: list[Photo], files: list[Ph
             points.append(positions[(miss < TOLERANCE) & (parallax > MIN_PARALLAX)])
             misses.append(miss)
     if len(misses) < MIN_PAIRS:
-        return Reading(np.concatenate(points), None, 0.0)
+        return Survey(np.concatenate(points), None, 0.0)
     agreement = float(np.median([np.mean(miss < TOLERANCE) for miss in misses]))
-    return Reading(np.concatenate(points), agreement, float(np.median([np.median(miss) for miss in misses])))
+    return Survey(np.concatenate(points), agreement, float(np.median([np.median(miss) for miss in misses])))
 
 
 def _features(pose: NDArray, cameras: Cameras, index: int, photo: Photo, mask: NDArray | None) -> _Features:
