@@ -5,6 +5,7 @@ import copy
 import sys
 import types
 from dataclasses import replace
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -17,11 +18,12 @@ from torch.utils._pytree import tree_leaves
 
 import iwnerf_ns
 from iwnerf_ns.field import backend, hashgrid
-from iwnerf_ns.field.architecture import BLENDER_SPACE, UNBOUNDED_SPACE, GridShape, Space
+from iwnerf_ns.field.architecture import BLENDER_SPACE, UNBOUNDED_SPACE, Framing, GridShape, Space, Station
 from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
 from iwnerf_ns.field.hashgrid import HashGrid, lookup
 from iwnerf_ns.field.mlp import fast_dtype
 from iwnerf_ns.marks.embedding import Embedding
+from iwnerf_ns.marks.key import Key
 from iwnerf_ns.plugin.graph_step import EAGER_STEPS, CudaGraph, GraphStep
 from iwnerf_ns.plugin.methods import preset
 from iwnerf_ns.plugin.run import train
@@ -29,6 +31,7 @@ from iwnerf_ns.plugin.step import EagerStep
 
 from support import OWN_ARCHITECTURE, configure, ns_train, python
 
+FORMAT1_KEY = Path(__file__).parent / "data/format1/object/owner.iwkey"
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 EVERYTHING_ON = {"pipeline__model__refine_poses": True, "pipeline__model__appearance": True}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -69,9 +72,10 @@ class NothingOnTheHost(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("kind", ["bounded", "framed", "unbounded", "forward"])
-def test_the_presets_step_and_renderer_need_nothing_from_the_host(kind, demo, framed_release):
+def test_the_presets_step_and_renderer_need_nothing_from_the_host(kind):
     forward = Space("forward", (-1.0, -1.0, 0.0), 2.0, 0.5, 0.3, opaque=True)
-    framed = Checkpoint.read(require_checkpoint(framed_release)).header.space
+    framing = Framing((0.0, 0.0, 0.0), 0.5, 2.0, (Station((0.0, 0.0, 0.0), (0.0, 1.0, 0.0), 0.7),))
+    framed = Space("framed", (-2.0, -2.0, -2.0), 4.0, opaque=True, framing=framing)
     space = {"bounded": BLENDER_SPACE, "framed": framed, "unbounded": UNBOUNDED_SPACE, "forward": forward}[kind]
     config = preset("iw-nerf")
     settings = replace(config.pipeline.model, implementation="torch", refine_poses=True, appearance=True)
@@ -80,7 +84,8 @@ def test_the_presets_step_and_renderer_need_nothing_from_the_host(kind, demo, fr
     groups = model.get_param_groups()
     # Fused and capturable Adam refuse the meta device, so a stand-in takes their place.
     optimizers = {name: mock.Mock(param_groups=[{"lr": torch.empty((), device="meta")}]) for name in groups}
-    step = EagerStep(model, optimizers, Embedding(demo.key, model.scene, 1.0), "torch")
+    key = Key(replace(Key.load(FORMAT1_KEY).data, carrier=settings.architecture.carrier))
+    step = EagerStep(model, optimizers, Embedding(key, model.scene, 1.0), "torch")
     rows = torch.empty(config.pipeline.datamanager.train_num_rays_per_batch, 14, device="meta")
     with NothingOnTheHost():
         losses = step(rows)
