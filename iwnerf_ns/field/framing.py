@@ -14,8 +14,8 @@ from iwnerf_ns.field.camera import focus_point, move, spread_indices
 MIN_POINTS = 20
 MAX_POINTS = 20_000
 NEAR_PERCENTILE = 1
-NEAR_MARGIN = 0.7
-"""Plain surfaces have no points, and may be nearer than those that do."""
+NEAR_MARGIN = 0.4
+"""Plain surfaces and things in few photos have no points. One that is clipped turns into floaters."""
 UNKNOWN_NEAR = 0.2
 """Where there are no points, the nearest surface is taken to be at this share of the median depth."""
 CLOSEST = 0.03
