@@ -68,7 +68,7 @@ def test_rays_start_a_little_before_the_nearest_surface(kind, captures):
     places = outputs.transform_poses_to_original_space(outputs.cameras.camera_to_worlds, "opengl")[..., 3].numpy()
     nearest = np.min([np.linalg.norm(places - centre, axis=1) - radius for centre, radius, _ in BALLS], 0)
     share = nears(outputs).numpy() / nearest
-    assert share.min() > 0.5 and share.max() < 1
+    assert share.min() > 0.4 and share.max() < 1
     assert not outputs.metadata["survey"].poses_are_rough
 
 
@@ -138,7 +138,7 @@ def test_rough_poses_are_refined_and_exact_ones_are_not(captures, tmp_path):
 def test_a_stock_parser_is_framed_by_depths_too(captures, tmp_path):
     run = ns_train(extra=["nerfstudio-data", "--data", str(captures["facing"])], output_dir=tmp_path, unmarked=True)
     header = Checkpoint.read(require_checkpoint(run)).header
-    assert 1.4 < min(station.near for station in header.space.framing.stations) / header.scale < 2.9
+    assert 1.1 < min(station.near for station in header.space.framing.stations) / header.scale < 2.9
 
 
 def test_a_forward_facing_capture_fits_and_the_run_says_so(captures, tmp_path, keyring, capsys):
@@ -196,6 +196,6 @@ def test_no_camera_is_clipped_and_none_starts_needlessly_near(scene, seed):
     placed = torch.tensor(placement.poses(poses)).float()
     space = scene_space(placement.poses(poses), depths.placed(placement))
     near = warp_for(space).span(placed[..., 3], -placed[..., 2])[0][:, 0].numpy() / placement.scale
-    assert (near <= 0.71 * depths.nearest).all()
-    assert np.median(near / depths.nearest) > 0.6
+    assert (near <= 0.56 * depths.nearest).all()
+    assert np.median(near / depths.nearest) > 0.47
     assert scene is drone or near[0] > 5 * near[-1]

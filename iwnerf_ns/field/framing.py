@@ -14,8 +14,9 @@ from iwnerf_ns.field.camera import focus_point, move, spread_indices
 MIN_POINTS = 20
 MAX_POINTS = 20_000
 NEAR_PERCENTILE = 1
-NEAR_MARGIN = 0.4
-"""Plain surfaces and things in few photos have no points. One that is clipped turns into floaters."""
+NEAR_MARGIN = 0.55
+"""Plain surfaces and things in few photos have no points. One that is clipped turns into floaters, and so does
+empty space that is sampled just in front of a camera."""
 UNKNOWN_NEAR = 0.2
 """Where there are no points, the nearest surface is taken to be at this share of the median depth."""
 CLOSEST = 0.03
