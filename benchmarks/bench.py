@@ -18,6 +18,8 @@ status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
 print(status, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
+SCENES = ("chair", "trex", "fox", "bear")
+
 
 @dataclass
 class Bench:
@@ -29,6 +31,8 @@ class Bench:
     """Where models and results go. Finished work there is reused."""
     method: str = "iw-nerf-lite"
     """The preset to measure."""
+    seed: int = 0
+    """Of the models that are released, checked and attacked."""
     baseline: Path | None = None
     """A checkout of an earlier commit to compare with."""
     tiny: bool = False
@@ -67,11 +71,13 @@ class Bench:
     def model(self, scene: str, name: str) -> Path:
         return self.work / "runs" / scene / self.method / name
 
-    def key(self, scene: str, name: str = "marked-0") -> Path:
+    def key(self, scene: str, name: str | None = None) -> Path:
+        name = name or f"marked-{self.seed}"
         return self.work / "keys" / f"{self.method}-{scene}-{name}.iwkey"
 
-    def train(self, scene: str, seed: int = 0, marked: bool = True) -> Path:
+    def train(self, scene: str, seed: int | None = None, marked: bool = True) -> Path:
         """The preset with its defaults."""
+        seed = self.seed if seed is None else seed
         name = f"{'marked' if marked else 'twin'}-{seed}"
         marks = ["--watermark", self.logo, "--key", self.key(scene, name)] if marked else ["--unmarked", "True"]
         place = ["--output-dir", self.work / "runs", "--timestamp", name, "--machine.seed", seed, "--vis", "none"]
@@ -79,9 +85,9 @@ class Bench:
         self.once(f"train-{scene}-{name}", lambda: self.run(*command))
         return self.model(scene, name)
 
-    def release(self, scene: str, seed: int = 0) -> Path:
-        name = f"marked-{seed}"
-        model, folder = self.train(scene, seed), self.work / "releases" / f"{self.method}-{scene}-{name}"
+    def release(self, scene: str) -> Path:
+        name = f"marked-{self.seed}"
+        model, folder = self.train(scene), self.work / "releases" / f"{self.method}-{scene}-{name}"
         command = ["ns-iw-release", model, "--key", self.key(scene, name), "--output-dir", folder]
         self.once(f"release-{scene}-{name}", lambda: self.run(*command))
         return folder

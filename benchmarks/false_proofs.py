@@ -1,33 +1,33 @@
 """Wrong keys and innocent suspects: nothing here may come out proven."""
 
 import hashlib
-import tempfile
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from scipy import stats
 
 import iwnerf_ns
 from iwnerf_ns.attacks.base import Model
-from iwnerf_ns.attacks.footage import Images
 from iwnerf_ns.attacks.plan import Plan
-from iwnerf_ns.check.colors import Traced
-from iwnerf_ns.check.footage import read_footage
-from iwnerf_ns.check.model import check_weights
-from iwnerf_ns.check.poses import Locator
+from iwnerf_ns.check.colors import Candidate, read_views
+from iwnerf_ns.check.ownership import check_weights
+from iwnerf_ns.check.readers import open_record
+from iwnerf_ns.evidence.colors import ColorTest
 from iwnerf_ns.evidence.normal_form import SuspectMLP
-from iwnerf_ns.evidence.verdict import is_proven
+from iwnerf_ns.evidence.verdict import NAMED_LOG10_P, is_proven
 from iwnerf_ns.evidence.weights import weigh
+from iwnerf_ns.locate.search import Index
+from iwnerf_ns.locate.sightings import Picture, sightings
 from iwnerf_ns.marks.key import Key
-from iwnerf_ns.marks.record import find_records
 from iwnerf_ns.marks.secret import Secret
 
-from bench import Bench
+from bench import SCENES, Bench
+from copies import record_of
 
 KEYS = 10_000
-SCENES = ("chair", "trex", "fox")
 
 
 def secrets(count: int, label: str) -> list[Secret]:
@@ -39,6 +39,7 @@ def summary(results: list) -> dict:
     return {
         "keys": len(z),
         "proven": sum(is_proven(result.log10_p) for result in results),
+        "past_naming": sum(result.log10_p <= NAMED_LOG10_P for result in results),
         "smallest_log10_p": min(result.log10_p for result in results),
         "z": {"mean": z.mean(), "deviation": z.std(), "largest": z.max()},
         "normal_fit_p": stats.kstest(z, "norm").pvalue,
@@ -53,13 +54,15 @@ def wrong_keys(bench: Bench) -> None:
     models["attacked"] = chain.run(marked, Path())
 
     def weights(name: str, count: int, search: bool) -> dict:
-        mlp = SuspectMLP(models[name].saved.tensors, key.data.carrier)
+        mlp = SuspectMLP(models[name].saved.tensors, key.weight_mark.carrier)
         return summary([weigh(mlp, secret, search=search) for secret in secrets(count, name)])
 
     def doctored() -> dict:
         forgers = [Key(replace(key.data, secret=secret.value)) for secret in secrets(20, "doctored")]
-        forged = [Key(replace(f.data, block=np.stack(f.masks.take(marked.saved.mlp)).tobytes())) for f in forgers]
-        reports = [check_weights(marked.saved, [each]).report for each in forged]
+        blocks = [np.stack(forger.weight_mark.masks.take(marked.saved.mlp)).tobytes() for forger in forgers]
+        weights = [replace(key.data.weights, block=block) for block in blocks]
+        forged = [Key(replace(forger.data, weights=each)) for forger, each in zip(forgers, weights, strict=True)]
+        reports = [check_weights(marked.saved.tensors, [each]).report for each in forged]
         return {"lossless": sum(r.weights.lossless for r in reports), "proven": sum(r.proven for r in reports)}
 
     bench.once("wrong-keys-direct", partial(weights, "marked", 1000, False))
@@ -68,39 +71,28 @@ def wrong_keys(bench: Bench) -> None:
         bench.once(f"wrong-keys-realigned-{name}", partial(weights, name, KEYS // 3 + 1, True))
 
 
-def wrong_keys_on_pictures(bench: Bench, names: tuple[str, ...] = SCENES) -> None:
-    """Two leaked pictures, with their cameras recovered against the owner's record."""
+def wrong_patterns(bench: Bench, names: tuple[str, ...] = SCENES) -> None:
+    """Wrong keys and wrong labels, shared out between four pictures whose cameras are recovered.
+
+    The owner's real key and label are tried on each too, through the whole check.
+    """
 
     def measure(scene: str) -> dict:
-        model, key = Model.open(bench.release(scene)), Key.load(bench.key(scene))
-        record = find_records([key])[key.id].readable[0]
-        locator = Locator(record)
-        with tempfile.TemporaryDirectory() as leak:
-            located = locator.locate_all(read_footage(Images(views=2).run(model, Path(leak)).path)[0])
-        traced = Traced.of(locator.scene, {found.name: found.suspect for found in located}, [record.statement.rung])
-        owner = traced.evidence(key.secret).z
-        return summary([traced.evidence(secret) for secret in secrets(KEYS, scene)]) | {"owner_z": owner}
+        marked, record = Model.open(bench.train(scene)), record_of(bench.key(scene))
+        models = {"copy": marked, "master": Model(record.model()), "twin": Model.open(bench.train(scene, marked=False))}
+        pictures = {name: model.test_render(0) for name, model in models.items()} | {"photo": marked.test_photo(0)}
+        reader, mark, keys, labels, owner = open_record(record), record.color_mark, [], [], {}
+        index = Index(reader.landmarks())
+        for name, pixels in pictures.items():
+            candidates = [Candidate(name, each) for each in sightings(Picture(pixels), index)]
+            test = ColorTest([next(read_views(reader, index, candidates)).reading.trace])
+            wrong = secrets(KEYS // len(pictures), f"{scene} {name}")
+            keys += [test.each_set(replace(mark, secret=each.value).pattern(""))[0] for each in wrong]
+            labels += [test.each_set(mark.pattern(each.value.hex()))[0] for each in wrong]
+            Image.fromarray(pixels).save(path := bench.work / "control.png")
+            report = iwnerf_ns.extract(path, bench.key(scene))
+            owner[name] = {"outcome": report.outcome, "z": report.radiance.z, "named": len(report.licensees)}
+        return {"wrong_keys": summary(keys), "wrong_labels": summary(labels), "owner": owner}
 
     for scene in names:
-        bench.once(f"wrong-keys-colors-{scene}", partial(measure, scene))
-
-
-def controls(bench: Bench, names: tuple[str, ...] = SCENES) -> None:
-    """The owner's real key and record against the photos, an unmarked twin and another licensee's copy."""
-
-    def measure(scene: str, suspect: Path) -> dict:
-        report = iwnerf_ns.extract(suspect, bench.key(scene))
-        colors = report.radiance
-        return {"proven": report.proven, "log10_p": report.log10_p, "z": colors.z, "views": len(colors.views)}
-
-    for scene in names:
-        bench.release(scene)
-        suspects = {"photos": bench.scenes / scene, "twin": bench.train(scene, marked=False)}
-        suspects["licensee"] = bench.train(scene, seed=1)
-        for name in ("twin", "licensee"):
-            suspects[f"{name}-pictures"] = bench.work / "leaks" / f"{bench.method}-{scene}-{name}"
-            if not (leak := suspects[f"{name}-pictures"]).exists():
-                leak.mkdir(parents=True)
-                Images(views=6).run(Model.open(suspects[name]), leak)
-        for name, suspect in suspects.items():
-            bench.once(f"control-{scene}-{name}", partial(measure, scene, suspect))
+        bench.once(f"wrong-patterns-{scene}", partial(measure, scene))

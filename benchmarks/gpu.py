@@ -164,6 +164,12 @@ def release_and_prove(bench: Bench) -> dict[str, Any]:
     return found | {"seconds": time.perf_counter() - start}
 
 
+def further_copy(bench: Bench) -> dict[str, Any]:
+    """The whole command. A tiny run has no colour mark, so there it only repeats the release."""
+    flags = ("--key", bench.key("chair", "default"), "--label", "" if bench.tiny else "Client B")
+    return bench.run("ns-iw-release", bench.work / "gpu-release", *flags, "--output-dir", bench.work / "gpu-copy")
+
+
 def gpu_tests(bench: Bench) -> dict[str, Any]:
     from xml.etree import ElementTree
 
@@ -203,6 +209,7 @@ def everything(bench: Bench) -> None:
             compared[scene] = row(f"ratios-{scene}", comparison, wanted.result()[scene], scores[scene], stock, ours)
     row("default-run", whole_run, "default")
     row("proof", release_and_prove)
+    row("further-copy", further_copy)
     if compared.get("chair"):
         row("cold-run", cold_run, compared["chair"]["steps"])
     if failed:

@@ -12,9 +12,8 @@ import iwnerf_ns
 from iwnerf_ns.attacks.base import Model
 from iwnerf_ns.evidence.watermark import psnr, ssim
 
-from bench import Bench
-
-SCENES = ("chair", "mic", "trex", "fox")
+from bench import SCENES, Bench
+from copies import record_of
 
 
 def test_renders(run: Path) -> list[np.ndarray]:
@@ -45,23 +44,29 @@ def scenes(bench: Bench, names: tuple[str, ...] = SCENES) -> None:
         bench.once(f"quality-{scene}", partial(measure, scene))
 
 
-def cost_of_marks(bench: Bench, seeds: tuple[tuple[str, int], ...] = (("chair", 2), ("trex", 1), ("fox", 1))) -> None:
-    def measure(scene: str, count: int) -> dict:
-        pairs = [(bench.train(scene, seed), bench.train(scene, seed, marked=False)) for seed in range(count)]
-        marked, twin = ([score(run)["psnr"] for run in runs] for runs in zip(*pairs, strict=True))
-        between = np.mean(list(map(psnr, *map(test_renders, pairs[0]))))
-        return {"marked": marked, "twin": twin, "cost": np.mean(twin) - np.mean(marked), "against_twin": between}
+def cost_of_marks(bench: Bench, names: tuple[str, ...] = SCENES, seeds: tuple[int, ...] = (0, 1, 2)) -> None:
+    """Both marks against an unmarked twin, and the stamp alone against its own master, on up to ten held-out photos."""
 
-    for scene, count in seeds:
-        bench.once(f"cost-{scene}", partial(measure, scene, count))
+    def measure(scene: str, seed: int) -> dict:
+        marked, key = Model.open(bench.train(scene, seed)), bench.key(scene, f"marked-{seed}")
+        models = {"marked": marked, "twin": Model.open(bench.train(scene, seed, marked=False))}
+        models["master"] = Model(record_of(key).model())
+        views = range(0, len(marked.saved.header.test), -(-len(marked.saved.header.test) // 10))
+        return {
+            name: np.mean([psnr(model.test_render(view), marked.test_photo(view)) for view in views])
+            for name, model in models.items()
+        }
+
+    for scene in names:
+        for seed in seeds:
+            bench.once(f"cost-{scene}-{seed}", partial(measure, scene, seed))
 
 
 def hidden_scene(bench: Bench) -> None:
     """mic as the watermark, scored on all of its test views."""
     from iwnerf_ns.capture.layouts import read_capture
     from iwnerf_ns.capture.pictures import flatten, read_picture
-    from iwnerf_ns.field.camera import View
-    from iwnerf_ns.field.shots import shoot
+    from iwnerf_ns.geometry.camera import View
     from iwnerf_ns.marks.key import Key
 
     def measure() -> dict:
@@ -71,9 +76,9 @@ def hidden_scene(bench: Bench) -> None:
         start = time.perf_counter()
         report = iwnerf_ns.extract(bench.model("chair", "hidden"), key, bench.work / "hidden-scene")
         seconds, loaded, capture = time.perf_counter() - start, Key.load(key), read_capture(bench.scenes / "mic")
-        volume = loaded.medium.volume(loaded.function(loaded.block))
+        volume = loaded.weight_mark.medium.volume(loaded.weight_mark.function(loaded.weight_mark.block))
         frames = [capture.frames[index] for index in capture.indices("test")]
-        scores = [psnr(shoot(volume, View.of(frame)).pixels, flatten(read_picture(frame.photo))) for frame in frames]
+        scores = [psnr(volume.shoot(View.of(frame)).pixels, flatten(read_picture(frame.photo))) for frame in frames]
         return {"psnr": np.mean(scores), "lossless": report.weights.lossless, "train": training, "extract_s": seconds}
 
     bench.once("hidden-scene", measure)

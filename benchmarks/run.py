@@ -6,8 +6,10 @@ import tyro
 
 import attacks
 import captures
+import copies
 import false_proofs
 import gpu
+import leaks
 import quality
 import speed
 from bench import Bench
@@ -26,8 +28,12 @@ SECTIONS = {
     "scale": speed.ten_times,
     "attacks": attacks.suites,
     "wrong-keys": false_proofs.wrong_keys,
-    "wrong-keys-on-pictures": false_proofs.wrong_keys_on_pictures,
-    "controls": false_proofs.controls,
+    "wrong-patterns": false_proofs.wrong_patterns,
+    "licensees": copies.licensees,
+    "collusions": copies.other_collusions,
+    "new-views": leaks.new_views,
+    "haystacks": leaks.haystacks,
+    "long-videos": leaks.long_videos,
 }
 
 

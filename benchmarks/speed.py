@@ -1,7 +1,6 @@
 """Time and memory: beside stock nerfacto, through every command, and on inputs ten times the usual size."""
 
 import json
-import shutil
 import tempfile
 import time
 from collections.abc import Callable
@@ -14,7 +13,6 @@ import torch
 from PIL import Image
 
 import iwnerf_ns
-from iwnerf_ns.capture.videos import sample_frames, write_video
 from iwnerf_ns.marks.key import Key
 
 from bench import Bench
@@ -38,6 +36,7 @@ def trainer_for(bench: Bench, data: Path, scratch: str, steps: int, marked: bool
     from iwnerf_ns.plugin.run import train
 
     marks = {"watermark": bench.logo, "key": Path(tempfile.mkdtemp(dir=scratch), "k.iwkey"), "watermark_steps": 8}
+    marks["radiance_strength"] = 0  # The stamp comes after training, and is timed with the whole command.
     config = replace(preset(bench.method), output_dir=Path(tempfile.mkdtemp(dir=scratch)), max_num_iterations=steps)
     config.pipeline.datamanager.data, config.pipeline.model.implementation = data, implementation
     return train(replace(config, **(marks if marked else {"unmarked": True})))
@@ -131,7 +130,7 @@ def commands(bench: Bench) -> None:
             return bench.run("ns-train", bench.method, "--data", bench.scenes / "chair", *place, *marks)
 
         def release_again() -> dict:
-            return bench.run("ns-iw-release", run, "--key", shutil.copy(key, out), "--output-dir", out / "again")
+            return bench.run("ns-iw-release", run, "--key", key, "--output-dir", out / "again")
 
         render = ["dataset", "--load-config", release / "config.yml", "--rendered-output-names", "rgb"]
         measures = {
@@ -182,20 +181,12 @@ def ten_times(bench: Bench) -> None:
     def keyring() -> dict:
         for number, secret in enumerate([*secrets(999, "keyring"), key.secret]):
             Key(replace(key.data, secret=secret.value)).save(out / "keys" / f"{number}.iwkey")
-        return bench.run("ns-iw-extract", release, "--output-dir", out / "report", IWNERF_KEYRING=out / "keys")
-
-    def video(loops: int) -> dict:
-        """The same 5 s flight, played `loops` times."""
-        if not (out / "flight").exists():
-            bench.run("ns-iw-attack", "video", release, "--output-dir", out / "flight", "--fps", 3)
-        frames = [pixels for _, pixels in sample_frames(out / "flight" / "video.mp4", 15) for _ in range(8)]
-        write_video(out / "long.mp4", frames * loops, 24)
-        return bench.run("ns-iw-extract", out / "long.mp4", "--key", key.path, "--output-dir", out / "report")
+        return bench.run(
+            "ns-iw-extract", release, "--output-dir", out / "report", "--weights-only", IWNERF_KEYRING=out / "keys"
+        )
 
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch)
         for name, size in {"usual": (1, 1), "photos": (10, 1), "pixels": (1, 10**0.5)}.items():
             bench.once(f"scale-{name}", partial(dataset, name, *size))
         bench.once("scale-keys", keyring)
-        for loops in (1, 10):
-            bench.once(f"scale-video-{5 * loops}s", partial(video, loops))

@@ -1,5 +1,6 @@
 # ns-iw-attack suite MODEL --config configs/suite-full.yml --output-dir OUT
-# A list of values is a sweep; a list of attacks is a chain. `average` needs a second copy, so add it yourself.
+# A list of values is a sweep; a list of attacks is a chain.
+# `average`, `collude-grids`, `collude-renders` and `frame` need other copies, so add those yourself.
 views: 3
 attacks:
   # The paper's
@@ -25,7 +26,13 @@ attacks:
   - [mix, permute, {prune: {rate: 0.5}}, {finetune: {steps: 300, rate: 0.3}}]
   # Pictures and video
   - screenshot: {view: [0, 3]}
-  - images: {posed: true}
+  - screenshot: {jpeg: 20}
+  - screenshot: {resize: 0.25}
+  - screenshot: {bend: 2}
+  - screenshot: {repost: [page, collage, mirror, turn, stretch, corner, caption, grey, filter, bars, screen], jpeg: 90}
+  - screenshot: {lens: [fisheye, panorama]}
+  - download
+  - long-video
   - images: {jpeg: [85, 60]}
   - images: {resize: 0.6}
   - images: {crop: 0.6}
@@ -36,15 +43,18 @@ attacks:
   - images: {smooth-chroma: 3, smooth-luma: [0.02, 0.05, 0.1, 0.2, 0.4]}
   - images: {smooth-chroma: 8, smooth-luma: [0.02, 0.1, 0.4]}
   - images: {smooth-chroma: 3, smooth-luma: 0.1, jpeg: 85}
-  - images: {smooth-chroma: 8, smooth-luma: 0.2, jpeg: 60}
+  - images: {smooth-chroma: 8, smooth-luma: [0.2, 0.4], jpeg: [60, 20]}
   - video
   - video: {fps: 6, qp: 28}
   # New weights
   - overwrite: {steps: 600}
   - refit-mlp: {steps: 600}
+  - [{refit-mlp: {steps: 600}}, edit-cameras]
+  - restamp
   - distill
   - distill: {jpeg: 85}
   - distill: {smooth-chroma: 3}
   - distill: {smooth-chroma: 3, smooth-luma: 0.05}
   - transform
+  - [transform, edit-cameras]
   - distill: {into: nerfacto, steps: 3000}

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from iwnerf_ns.check.ownership import extract
     from iwnerf_ns.errors import InputError
-    from iwnerf_ns.plugin.release import Receipt, release
     from iwnerf_ns.report.findings import Report
+    from iwnerf_ns.stamp.release import Receipt, release
 
 __all__ = ["InputError", "Receipt", "Report", "extract", "release"]
 _HOMES = {
     "InputError": "errors",
-    "Receipt": "plugin.release",
+    "Receipt": "stamp.release",
     "Report": "report.findings",
     "extract": "check.ownership",
-    "release": "plugin.release",
+    "release": "stamp.release",
 }
 
 

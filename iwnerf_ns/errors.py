@@ -27,8 +27,13 @@ def reading(source: object, expected: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else getattr(error, "strerror", None) or error
-        raise InputError(f"{source} is not a readable {expected}: {str(cause)[:200]}") from error
+        raise InputError(f"{source} is not a readable {expected}: {cause_of(error)}") from error
+
+
+def cause_of(error: Exception) -> str:
+    """A decoder's or the system's own words, without the path that an OSError adds."""
+    cause = f"{error} is missing" if isinstance(error, KeyError) else getattr(error, "strerror", None) or error
+    return str(cause)[:200] or type(error).__name__
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
 from iwnerf_ns.marks.key import Key
 
 import synthetic
-from support import ns_train, wrong_key
+from support import copy_keys, ns_train, wrong_key
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -63,6 +63,28 @@ def demo(tmp_path_factory):
     return Demo(
         folder, run, folder / "release", folder / "scene", key, Key.load(key), Checkpoint.read(require_checkpoint(run))
     )
+
+
+@dataclass
+class Studio:
+    keys: Path
+    key_file: Path
+    copies: dict[str, Path]
+
+
+@pytest.fixture(scope="session")
+def studio(demo, tmp_path_factory):
+    """A keyring with the demo's key, after two further licensees have had their copies."""
+    import iwnerf_ns
+
+    folder = tmp_path_factory.mktemp("studio")
+    keys = copy_keys(demo.folder, folder / "keys")
+    copies = {"Demo": demo.release}
+    for label in ("Client B", "Zoë"):
+        # Each from the copy before, which has no photos and already holds a pattern.
+        iwnerf_ns.release(list(copies.values())[-1], folder / label, keys, label)
+        copies[label] = folder / label
+    return Studio(keys, keys / "owner.iwkey", copies)
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,6 +12,7 @@ import pytest
 import tyro
 
 from iwnerf_ns.marks.key import Key
+from iwnerf_ns.marks.record import Record, find_records
 from iwnerf_ns.marks.secret import Secret
 
 TINY = {
@@ -34,13 +36,29 @@ def stranger(key, number):
     return Key(replace(key.data, secret=secret(number).value, label=f"stranger {number}"))
 
 
+def with_weights(key, **changes):
+    return Key(replace(key.data, weights=replace(key.data.weights, **changes)))
+
+
+def copy_keys(source, folder):
+    """Keys, records and copies' entries, as a backup has them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in source.glob("*.iw*"):
+        (shutil.copytree if path.is_dir() else shutil.copy)(path, folder / path.name)
+    return folder
+
+
+def named(report):
+    return sorted(licensee.label for licensee in report.licensees)
+
+
 def wrong_key(key_file, folder):
     """Another secret with this key's record beside it, so that pictures are located and really tested."""
     right = Key.load(key_file)
     key = stranger(right, 0)
     key.save(folder / "wrong.iwkey")
-    record = next(key_file.parent.glob(f"*.{right.id}.*.iwrecord"))
-    (folder / record.name.replace(right.id, key.id)).write_bytes(record.read_bytes())
+    for record in find_records([right])[right.id].readable:
+        Record.save(key, record.statement, record.model_bytes(), record.landmarks_bytes())
     return key.path
 
 

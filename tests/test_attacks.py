@@ -112,7 +112,7 @@ def test_bad_options_get_one_line_and_write_nothing(demo, tmp_path, capsys):
 def test_the_shipped_suites_parse_and_cover_every_attack(request):
     chains = Plan.read(request.config.rootpath / "configs" / "suite-full.yml").chains + Plan.read(QUICK).chains
     assert {type(attack) for chain in chains for _, attack in chain.steps} == set(ATTACKS.values()) - {
-        ATTACKS["average"]
+        ATTACKS[name] for name in ("average", "collude-grids", "collude-renders", "frame")
     }
 
 

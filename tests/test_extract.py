@@ -19,7 +19,7 @@ from iwnerf_ns.field import archive
 from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
 from iwnerf_ns.marks.key import Key
 
-from support import python, refusal, stranger
+from support import copy_keys, named, python, refusal, stranger
 
 
 def extract(suspect, key, out, *flags):
@@ -36,19 +36,23 @@ def resaved(demo, path, change):
 def test_every_way_to_name_a_model(demo, tmp_path, capsys):
     for suspect in (demo.run, demo.release, demo.run / "config.yml", require_checkpoint(demo.run), demo.run.parent):
         assert extract(suspect, demo.key_file, tmp_path) == 0
-    assert 'PROVEN: these files contain material derived from the key "Demo"' in capsys.readouterr().out
+        assert 'the copy made for "Demo"' in capsys.readouterr().out
+    assert extract(demo.release, demo.key_file, tmp_path) == 0
     report = json.loads((tmp_path / "report.json").read_text())
     assert (report["proven"], report["weights"]["lossless"], report["radiance"]) == (True, True, None)
     assert report["weights"]["log10_p"] < report["log10_p"] < -1000
     assert (
-        np.abs(np.asarray(Image.open(tmp_path / "watermark.png"), float) - demo.key.data.watermark.pixels[0]).mean() < 4
+        np.abs(
+            np.asarray(Image.open(tmp_path / "watermark.png"), float) - demo.key.weight_mark.watermark.pixels[0]
+        ).mean()
+        < 4
     )
 
 
 def test_a_wrong_key_and_an_unmarked_model_exit_3(demo, twin, tmp_path, capsys):
     assert extract(demo.release, demo.wrong_key(tmp_path), tmp_path / "a", "--weights-only") == 3
     assert extract(twin, demo.key_file, tmp_path / "b") == 3
-    assert capsys.readouterr().out.count("NOT PROVEN") == 2
+    assert capsys.readouterr().out.count("NOT FOUND") == 2
     assert json.loads((tmp_path / "b" / "report.json").read_text())["radiance"]["log10_p"] > -6
 
 
@@ -60,9 +64,9 @@ def test_the_weight_check_loads_neither_torch_nor_nerfstudio(demo, tmp_path):
 
 
 def test_reports_hold_nothing_secret_and_keep_text_as_text(demo, tmp_path):
-    Key(replace(demo.key.data, label="<script>alert(1)</script>{{7*7}}")).save(tmp_path / "k.iwkey")
+    Key(replace(demo.key.data, scene="<script>alert(1)</script>{{7*7}}")).save(tmp_path / "k.iwkey")
     suspect = shutil.copy(require_checkpoint(demo.release), tmp_path / "<img src=x> $(id).ckpt")
-    assert extract(suspect, tmp_path / "k.iwkey", tmp_path / "out") == 0
+    assert extract(suspect, tmp_path / "k.iwkey", tmp_path / "out", "--weights-only") == 0
     page = (tmp_path / "out" / "report.html").read_text()
     assert "&lt;script&gt;alert(1)&lt;/script&gt;{{7*7}}" in page
     assert "&#39;./&lt;img src=x&gt; $(id).ckpt&#39;" in page
@@ -87,7 +91,73 @@ def test_ddp_prefixes_verify(demo, tmp_path, prefix):
     assert iwnerf_ns.extract(resaved(demo, tmp_path / "a.ckpt", rename), demo.key_file).weights.lossless
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+def with_header(content, **changes):
+    content["iwnerf"] = json.dumps(json.loads(content["iwnerf"]) | changes)
+
+
+def as_float8(content):
+    content["pipeline"] = {name: values.to(torch.float8_e4m3fn) for name, values in content["pipeline"].items()}
+
+
+SPOILED = {
+    "an infinite tensor": lambda content: content["pipeline"].update(extra=torch.full((3,), torch.inf)),
+    "another format": lambda content: with_header(content, format=99),
+    "no test cameras": lambda content: with_header(content, test=[]),
+    "no header": lambda content: content.update(iwnerf="{"),
+    "under state_dict": lambda content: content.update(model={"state_dict": content.pop("pipeline")}),
+    "float8": as_float8,
+}
+
+
+@pytest.mark.parametrize("spoil", SPOILED)
+def test_whatever_can_be_read_of_a_suspect_is_tested(demo, spoil, tmp_path):
+    suspect = resaved(demo, tmp_path / "a.bin", SPOILED[spoil])
+    report = iwnerf_ns.extract(suspect, demo.key_file)
+    assert (report.proven, named(report)) == (True, ["Demo"])
+    assert not iwnerf_ns.extract(suspect, demo.wrong_key(tmp_path), radiance=False).proven
+
+
+def test_torchs_old_format_and_a_zip_without_checksums_prove(demo, tmp_path):
+    content = torch.load(require_checkpoint(demo.release))
+    torch.save(content, tmp_path / "old", _use_new_zipfile_serialization=False)
+    with torch.utils.serialization.config.patch({"save.compute_crc32": False}):
+        torch.save(content, tmp_path / "unsummed")
+    for name in ("old", "unsummed"):
+        assert iwnerf_ns.extract(tmp_path / name, demo.key_file).weights.lossless
+
+
+def test_the_owners_own_checkpoint_is_read_strictly(demo, tmp_path):
+    for spoil, cause in (("an infinite tensor", "infinite"), ("another format", "upgrade")):
+        with pytest.raises(iwnerf_ns.InputError, match=cause):
+            Checkpoint.read(resaved(demo, tmp_path / "a.ckpt", SPOILED[spoil]))
+
+
+def test_a_header_cannot_ask_for_minutes_of_rendering(demo, tmp_path):
+    def enlarge(content):
+        shape = json.loads(content["iwnerf"])["architecture"] | {"width": 1024, "depth": 6, "ray_depth": 1}
+        with_header(content, architecture=shape | {"samples": 1024, "proposal_samples": 10**6})
+        for name, size in replace(demo.key.weight_mark.carrier, width=1024, depth=6, density_depth=5).shapes().items():
+            content["pipeline"][f"_model.scene.mlp.weights.{name}"] = torch.zeros(1).expand(size)
+
+    report = iwnerf_ns.extract(resaved(demo, tmp_path / "a.ckpt", enlarge), demo.key_file)
+    assert report.outcome == "not-tested" and "cannot render" in report.examined[0].note
+
+
+def test_an_earlier_report_is_neither_replaced_nor_left_in_the_way(demo, tmp_path, capsys):
+    out = tmp_path / "out"
+    assert extract(demo.release, demo.key_file, out) == 0
+    first = {path.name: path.read_bytes() for path in out.iterdir()}
+    assert extract(demo.release, demo.wrong_key(tmp_path), out, "--weights-only") == 3
+    with refusal(capsys, "does not exist"):
+        extract(tmp_path / "absent", demo.key_file, out)
+    assert [path.name for path in out.iterdir()] == ["earlier"]
+    kept = [{path.name: path.read_bytes() for path in folder.iterdir()} for folder in (out / "earlier").iterdir()]
+    assert len(kept) == 2 and first in kept
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.float16, torch.bfloat16, torch.float64, *(getattr(torch, name) for name in archive.FLOAT8)]
+)
 def test_the_reader_agrees_with_torch(tmp_path, dtype):
     base = torch.randn(6, 8).to(dtype)
     tensors = {"whole": base, "view": base.T[1:, ::2], "parameter": torch.nn.Parameter(base), "empty": base[:0]}
@@ -118,28 +188,18 @@ def test_bad_suspects_get_one_line(demo, tmp_path, capsys, monkeypatch):
     torch.save([1, 2], tmp_path / "list.ckpt")
     with zipfile.ZipFile(tmp_path / "memo.ckpt", "w") as file:
         file.writestr("a/data.pkl", b"\x80\x02}r\xff\xff\xff\x7f.")
-    resaved(
-        demo, tmp_path / "nan.ckpt", lambda content: content["pipeline"]["_model.scene.grid.table"][5].fill_(np.nan)
-    )
-    resaved(demo, tmp_path / "newer.ckpt", lambda content: content.update(iwnerf='{"format": 99}'))
-    resaved(
-        demo,
-        tmp_path / "wide.ckpt",
-        lambda c: c.update(iwnerf=c["iwnerf"].replace('"samples":', '"samples":99999')),
-    )
     causes = {
         "cut.ckpt": "not a readable",
         "notes.txt": "not a model",
-        "empty": "no checkpoint",
+        "empty": "holds no model",
         "cut.png": "truncated",
     }
     causes |= {
         "foreign.ckpt": "not an iw-nerf",
         "list.ckpt": "not a readable",
         "memo.ckpt": "oversized",
-        "nan.ckpt": "NaN",
     }
-    for name, cause in (causes | {"newer.ckpt": "upgrade", "wide.ckpt": "samples", "absent": "does not exist"}).items():
+    for name, cause in (causes | {"absent": "does not exist"}).items():
         with refusal(capsys, name, cause):
             extract(tmp_path / name, demo.key_file, tmp_path / "out")
     monkeypatch.setattr(archive, "MAX_BYTES", 1000)
@@ -182,8 +242,7 @@ def test_the_keyring_says_whose_copy_it_is(demo, keyring, tmp_path, capsys):
     nobody = iwnerf_ns.extract(demo.release, radiance=False)
     assert (nobody.proven, nobody.key, nobody.keys_tried) == (False, None, 80)
 
-    for path in [demo.key_file, *demo.folder.glob("*.iwrecord")]:
-        shutil.copy(path, keyring)
+    copy_keys(demo.folder, keyring)
     (keyring / "broken.iwkey").write_text("{")
     report, alone = iwnerf_ns.extract(demo.release), iwnerf_ns.extract(demo.release, demo.key_file)
     assert (report.proven, report.key.label) == (True, "Demo")
@@ -198,4 +257,4 @@ def test_the_keyring_says_whose_copy_it_is(demo, keyring, tmp_path, capsys):
     assert report.key.fingerprint in listing
     assert "{" not in listing
     keys.main(["--key", str(demo.key_file), "--masks"])
-    assert demo.key.masks.notation() in capsys.readouterr().out
+    assert demo.key.weight_mark.masks.notation() in capsys.readouterr().out

@@ -29,7 +29,7 @@ from iwnerf_ns.plugin.methods import preset
 from iwnerf_ns.plugin.run import train
 from iwnerf_ns.plugin.step import EagerStep
 
-from support import OWN_ARCHITECTURE, configure, ns_train, python
+from support import OWN_ARCHITECTURE, configure, ns_train, python, with_weights
 
 FORMAT1_KEY = Path(__file__).parent / "data/format1/object/owner.iwkey"
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
@@ -59,7 +59,7 @@ def traced_only(monkeypatch):
 
 def holds_its_block(trainer):
     weights = {name: matrix.detach().cpu().numpy() for name, matrix in trainer.pipeline.model.scene.mlp.weights.items()}
-    return np.array_equal(trainer._key.masks.take(weights), trainer._key.block)
+    return np.array_equal(trainer._key.weight_mark.masks.take(weights), trainer._key.weight_mark.block)
 
 
 class NothingOnTheHost(TorchDispatchMode):
@@ -84,8 +84,8 @@ def test_the_presets_step_and_renderer_need_nothing_from_the_host(kind):
     groups = model.get_param_groups()
     # Fused and capturable Adam refuse the meta device, so a stand-in takes their place.
     optimizers = {name: mock.Mock(param_groups=[{"lr": torch.empty((), device="meta")}]) for name in groups}
-    key = Key(replace(Key.load(FORMAT1_KEY).data, carrier=settings.architecture.carrier))
-    step = EagerStep(model, optimizers, Embedding(key, model.scene, 1.0), "torch")
+    key = with_weights(Key.load(FORMAT1_KEY), carrier=settings.architecture.carrier)
+    step = EagerStep(model, optimizers, Embedding(key.weight_mark, model.scene), "torch")
     rows = torch.empty(config.pipeline.datamanager.train_num_rays_per_batch, 14, device="meta")
     with NothingOnTheHost():
         losses = step(rows)

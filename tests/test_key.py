@@ -13,12 +13,13 @@ from hypothesis import strategies as st
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.field.architecture import Architecture
 from iwnerf_ns.files import atomic_write
+from iwnerf_ns.format1 import pattern
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.marks.layout import Layout, Masks
 from iwnerf_ns.marks.media.image import Picture
 from iwnerf_ns.marks.network import Network
-from iwnerf_ns.marks.pattern import Pattern
 from iwnerf_ns.marks.secret import Secret
+from iwnerf_ns.marks.weight_mark import WeightMark
 
 from support import secret
 
@@ -29,7 +30,9 @@ CARRIER = Architecture(width=32).carrier
 @pytest.fixture(scope="module")
 def key_file(tmp_path_factory):
     layout, path = Layout(5, 24), tmp_path_factory.mktemp("key") / "a.iwkey"
-    Key.create(CARRIER, layout, Picture.from_text("A", layout.parameters), label="Zoë", steps=12).save(path)
+    Key.create(WeightMark.fitted(CARRIER, layout, Picture.from_text("A", layout.parameters), steps=12), "Zoë").save(
+        path
+    )
     return path
 
 
@@ -52,9 +55,16 @@ def test_vectors():
     network = Network.derive(SECRET, Layout(5, 16), 2, 3)
     output = network.run(network.read(SECRET.normal("block", 4, 16, 16)), network.encode(np.float32([[3, 5]])))
     assert output[0] == pytest.approx([-0.37108, 0.45623, 0.31034], abs=1e-4)
-    pattern = Pattern(SECRET)
-    pattern.set_rung(-14)
-    assert pattern(torch.tensor([[0.3, 0.5, 0.7]]))[0].tolist() == pytest.approx([-0.3651, 0.7823, 0.8823], abs=1e-4)
+
+
+def test_format_1_pattern_vector():
+    gains = torch.tensor([(1.4, 0.35, 0.35), (1.25, 0.65, 0.65), (0.65, 0.45, 0.45)])
+    channels = torch.zeros(3)
+    for index, cell in enumerate(pattern.cell_sizes(-14)):
+        table, salts = pattern.lattice(SECRET, index)
+        cells, weights = pattern.locate(torch.tensor([[0.3, 0.5, 0.7]]), cell)
+        channels += weights[0] @ table[pattern.slots(pattern.corner_nodes(cells), salts)[0]] * gains[index]
+    assert channels.numpy() @ pattern.BASIS == pytest.approx([-0.3651, 0.7823, 0.8823], abs=1e-4)
 
 
 def test_the_papers_worked_example():
@@ -102,7 +112,7 @@ def test_masks_are_consecutive_layers_of_the_right_size(number, depth, width):
 
 def test_the_fitted_block_has_exactly_the_values_of_g(key_file):
     key = Key.load(key_file)
-    fitted, initial = (block.reshape(4, -1) for block in (key.block, key.initial_block()))
+    fitted, initial = (block.reshape(4, -1) for block in (key.weight_mark.block, key.weight_mark.initial_block()))
     assert not np.array_equal(fitted, initial)
     assert np.array_equal(np.sort(fitted), np.sort(initial))
 
@@ -127,7 +137,7 @@ def test_the_file_is_private_and_never_overwritten(key_file):
 
 def test_no_repr_shows_anything_secret(key_file):
     key = Key.load(key_file)
-    shown = " ".join(map(repr, [key, key.data, key.secret, key.masks, key.network]))
+    shown = " ".join(map(repr, [key, key.data, key.secret, key.weight_mark.masks, key.weight_mark.network]))
     assert repr(key.data.secret) not in shown
     assert "array" not in shown
 

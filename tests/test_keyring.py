@@ -50,26 +50,30 @@ def test_one_damaged_record_is_named_and_stops_no_other_key(spoil, ring, tmp_pat
     record = next(ring.glob("object.*.iwrecord"))
     record.write_bytes(spoil(record.read_bytes()))
     keys.main([])
-    (line,) = [line for line in capsys.readouterr().out.splitlines() if "DAMAGED" in line]
+    (line,) = [line for line in capsys.readouterr().out.splitlines() if "PROBLEM" in line]
     assert record.name in line
     assert iwnerf_ns.extract(FIXTURES / "forward/render.png").proven
     assert iwnerf_ns.extract(FIXTURES / "object/release").proven
     untested = iwnerf_ns.extract(FIXTURES / "object/render.png")
-    assert not untested.proven and "could not be read" in untested.notes[0]
+    assert untested.outcome == "not-tested" and "could not be read" in untested.notes[0]
+    capsys.readouterr()
+    with refusal(capsys, record.name):
+        keys.main(["--verify"])
     with pytest.raises(iwnerf_ns.InputError, match="restore it"):
         iwnerf_ns.release(FIXTURES / "object/release", tmp_path / "out")
 
 
-def test_a_lost_record_comes_back_with_its_fingerprint_or_the_owner_is_told(demo, tmp_path):
-    published = iwnerf_ns.extract(demo.release, demo.key_file).key.fingerprint
-    run, key = shutil.copytree(demo.run, tmp_path / "run"), Path(shutil.copy(demo.key_file, tmp_path))
-    receipt = iwnerf_ns.release(run, tmp_path / "again", key)
-    assert (receipt.fingerprint, receipt.warnings) == (published, ())
-    receipt.record.unlink()
-    note = run / "released.json"
-    note.write_text(json.dumps(json.loads(note.read_text()) | {"landmarks_sha256": "made on another machine"}))
-    with pytest.raises(iwnerf_ns.InputError, match=r"was released on .* restore it"):
-        iwnerf_ns.release(run, tmp_path / "third", key)
+def test_a_lost_record_never_gives_a_new_fingerprint_in_silence(small_scene, tmp_path):
+    run = ns_train(
+        data=small_scene, output_dir=tmp_path, watermark_text="A", key=tmp_path / "k.iwkey", radiance_strength=0
+    )
+    record = iwnerf_ns.release(run, tmp_path / "first", tmp_path / "k.iwkey").record
+    record.unlink()
+    with pytest.raises(iwnerf_ns.InputError, match="is missing; restore it"):
+        iwnerf_ns.release(run, tmp_path / "again", tmp_path / "k.iwkey")
+    shutil.rmtree(record.with_suffix(".iwcopies"))
+    with pytest.raises(iwnerf_ns.InputError, match=r"was released before.* restore it"):
+        iwnerf_ns.release(run, tmp_path / "again", tmp_path / "k.iwkey")
 
 
 def test_a_format_1_run_without_its_record_warns_that_the_fingerprint_is_new(tmp_path):

@@ -8,7 +8,7 @@ from PIL import Image
 
 import iwnerf_ns
 from iwnerf_ns.capture.pictures import read_picture
-from iwnerf_ns.capture.videos import sample_frames, write_video
+from iwnerf_ns.capture.videos import spaced_frames, write_video
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.marks.media import read_watermark
 from iwnerf_ns.marks.media.image import Picture
@@ -75,9 +75,9 @@ def test_postscript_is_never_handed_to_ghostscript(tmp_path):
 def test_a_playlist_does_not_open_the_files_it_names(tmp_path):
     write_video(tmp_path / "real.mp4", [BANDS] * 3, 10)
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile real.mp4\n")
-    assert len(sample_frames(tmp_path / "real.mp4", 3)) == 3
+    assert len(list(spaced_frames(tmp_path / "real.mp4"))) >= 3
     with pytest.raises(iwnerf_ns.InputError):
-        sample_frames(tmp_path / "list.mp4", 3)
+        list(spaced_frames(tmp_path / "list.mp4"))
 
 
 def write_tone(path, seconds, pitch=700):
@@ -131,7 +131,7 @@ def test_a_clip_comes_back_playable(round_trip, tmp_path, suffix, capsys):
         write_video(path, frames, 4)
     assert round_trip(watermark=path, watermark_steps=150).watermark.kind == "video"
     assert "fitting the video" in capsys.readouterr().out
-    played = sample_frames(tmp_path / "out" / "watermark.mp4", 4)
+    played = list(spaced_frames(tmp_path / "out" / "watermark.mp4"))
     assert [seconds for seconds, _ in played] == pytest.approx([0, 0.25, 0.5, 0.75])
     assert np.abs(np.array([pixels for _, pixels in played], int) - frames).mean() < 10
 
@@ -147,7 +147,7 @@ def test_a_sound_comes_back_at_its_pitch(round_trip, tmp_path):
 def test_a_scene_comes_back_as_new_views_and_a_turntable(round_trip, small_scene, tmp_path):
     assert round_trip(watermark=small_scene, watermark_steps=300).watermark.psnr > 19
     assert Image.open(tmp_path / "out" / "watermark.png").size == (128, 32)
-    (_, front), (_, back) = sample_frames(tmp_path / "out" / "watermark.mp4", 2)
+    (_, front), (_, back) = list(spaced_frames(tmp_path / "out" / "watermark.mp4"))[::6]
     assert np.abs(front.astype(int) - back).mean() > 5
 
 

@@ -13,9 +13,8 @@ from scipy.spatial import KDTree
 
 import iwnerf_ns
 from iwnerf_ns.cli.release import main
-from iwnerf_ns.field.camera import spread_out
 from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
-from iwnerf_ns.field.shots import shoot
+from iwnerf_ns.geometry.camera import spread_out
 from iwnerf_ns.marks.key import Key
 
 from support import ns_train, refusal
@@ -42,9 +41,8 @@ def any_release(request, tmp_path):
 
 
 def test_config_files_name_no_systems_own_path_class(demo):
-    for folder in (demo.run, demo.release):
-        text = (folder / "config.yml").read_text("ascii")
-        assert set(re.findall(r"pathlib[\w.]*", text)) == {"pathlib.Path"}
+    for folder, classes in ((demo.run, {"pathlib.Path"}), (demo.release, set())):
+        assert set(re.findall(r"pathlib[\w.]*", (folder / "config.yml").read_text("ascii"))) == classes
 
 
 def test_a_release_holds_weights_and_cameras_only(demo):
@@ -71,18 +69,18 @@ def test_release_refuses_rather_than_hand_out_what_cannot_be_proven(demo, twin, 
     faint = replace(saved, training=replace(saved.training, fit=None)).save(tmp_path / "faint")
     cases = [
         (demo.run, demo.wrong_key(tmp_path), tmp_path / "out", "is not the key"),
-        (twin, demo.key_file, tmp_path / "out", "unmarked"),
+        (twin, demo.key_file, tmp_path / "out", "not its key"),
         (brief, tmp_path / "brief.iwkey", tmp_path / "out", "6 steps are too few"),
-        (faint, tmp_path / "brief.iwkey", tmp_path / "out", "radiance mark"),
+        (faint, tmp_path / "brief.iwkey", tmp_path / "out", "colour mark"),
         (demo.run, demo.key_file, demo.scene, "already exists"),
     ]
     for model, key, out, cause in cases:
         with refusal(capsys, cause):
             main([str(model), "--key", str(key), "--output-dir", str(out)])
-    assert not list(tmp_path.glob("*out")) + list(tmp_path.glob("brief*.iwrecord"))
+    assert not list(tmp_path.glob("*out")) + list(tmp_path.glob("brief*.iwcopies"))
 
 
-def test_the_fingerprint_covers_the_key_and_the_geometry(demo, tmp_path):
+def test_the_fingerprint_covers_the_key_and_the_geometry(demo, tmp_path, capsys):
     original, record = (
         iwnerf_ns.extract(demo.release, demo.key_file).key.fingerprint,
         next(demo.folder.glob("*.iwrecord")),
@@ -91,9 +89,9 @@ def test_the_fingerprint_covers_the_key_and_the_geometry(demo, tmp_path):
     with zipfile.ZipFile(record) as source, zipfile.ZipFile(tmp_path / record.name, "w") as target:
         for name in source.namelist():
             target.writestr(name, source.read(name) + b"\0" * (name == "model.ckpt"))
-    assert iwnerf_ns.extract(demo.release, tmp_path / "k.iwkey").key.fingerprint not in (original, None)
-    with pytest.raises(iwnerf_ns.InputError, match="fingerprint covers"):
-        iwnerf_ns.extract(demo.scene / "test" / "0.png", tmp_path / "k.iwkey")
+    assert iwnerf_ns.extract(demo.release, tmp_path / "k.iwkey", radiance=False).key.fingerprint not in (original, None)
+    assert iwnerf_ns.extract(demo.scene / "test" / "0.png", tmp_path / "k.iwkey").outcome == "not-tested"
+    assert "fingerprint covers" in capsys.readouterr().err
 
 
 def test_a_copied_run_loads_its_own_checkpoint(demo, twin, tmp_path):
@@ -161,7 +159,7 @@ def test_a_mesh_is_textured_with_the_scenes_colours(any_release, tmp_path):
     colors = trimesh.visual.uv_to_color(mesh.visual.uv[mesh.faces].mean(1), mesh.visual.material.image)[:, :3]
     assert (colors.max(1) < 10).mean() < 0.02
     # The exporter also walls off what no camera saw, so only faces on a visible surface are compared.
-    shot = shoot(saved.scene(), spread_out(saved.header.views, 1)[0])
+    shot = saved.scene().shoot(spread_out(saved.header.views, 1)[0])
     gaps, nearest = KDTree(shot.points()[shot.opaque]).query(mesh.triangles_center)
     errors = np.abs(colors.astype(int) - shot.pixels[shot.opaque][nearest])[gaps < 0.012]
     assert len(errors) > 30 and np.median(errors) < 15

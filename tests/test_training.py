@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import time
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,10 +12,10 @@ import iwnerf_ns
 from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint, saved_steps
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.plugin.data.rays import Batch
-from iwnerf_ns.plugin.keys import find_own_key
 from iwnerf_ns.plugin.methods import METHODS
 from iwnerf_ns.plugin.run import train
 from iwnerf_ns.plugin.step import rate_factor
+from iwnerf_ns.stamp.owner import find_own_key
 
 from support import arguments, configure, ns_train, python, refusal
 
@@ -47,7 +46,7 @@ def test_the_training_viewer_binds_loopback_and_training_ends():
 
 
 def test_nothing_in_the_run_folder_or_log_gives_the_key_away(demo):
-    secret, carrier = demo.key.data.secret, demo.key.data.carrier
+    secret, carrier = demo.key.data.secret, demo.key.weight_mark.carrier
     files = [path for path in demo.run.rglob("*") if path.is_file() and path.stat().st_size]
     assert {path.name for path in files} == {
         "config.yml",
@@ -56,7 +55,12 @@ def test_nothing_in_the_run_folder_or_log_gives_the_key_away(demo):
         "released.json",
         "step-000000899.ckpt",
     }
-    forms = [secret, secret.hex().encode(), base64.b64encode(secret), demo.key.masks.notation().split()[1].encode()]
+    forms = [
+        secret,
+        secret.hex().encode(),
+        base64.b64encode(secret),
+        demo.key.weight_mark.masks.notation().split()[1].encode(),
+    ]
     for path in [*files, demo.folder / "train.log"]:
         assert not any(form in path.read_bytes() for form in forms)
     initial = demo.key.secret.initial_weights(carrier)
@@ -107,16 +111,9 @@ def test_resume_finds_its_key_keeps_the_block_and_ends_where_asked(flags, demo, 
     assert [path.name for path in trainer.checkpoint_dir.iterdir()] == ["step-000000039.ckpt"]
     assert trainer.optimizers.optimizers["grids"].param_groups[0]["lr"] == pytest.approx(0.02 * rate_factor(39, 40))
     assert list(keyring.iterdir()) == [key_file]
-    report = iwnerf_ns.extract(trainer.base_dir)
-    assert (report.proven, report.weights.lossless, report.key.label) == (True, True, "Client A")
+    report = iwnerf_ns.extract(trainer.base_dir, radiance=False)
+    assert (report.proven, report.weights.lossless, Key.load(key_file).data.label) == (True, True, "Client A")
     assert not np.array_equal(saved_in(first).mlp["layer2"], saved_in(trainer.base_dir).mlp["layer2"])
-
-
-def test_resume_keeps_the_patterns_size_and_boost(flags):
-    first = saved_in(run := ns_train(**flags, watermark_text="A"))
-    replace(first, training=replace(first.training, rung=-7, boost=2.5)).save(run)
-    resumed = saved_in(ns_train(**flags, load_dir=run, max_num_iterations=22)).training
-    assert (resumed.rung, resumed.boost) == (-7, 2.5)
 
 
 def test_a_saturated_region_of_the_papers_carrier_is_still_pushed_back(flags):
@@ -145,7 +142,7 @@ def test_a_killed_run_leaves_key_and_checkpoint_whole_and_resumes(flags, tmp_pat
                 os.waitpid(process.pid, os.WUNTRACED)
                 (only,) = folder.iterdir()
                 saved = Checkpoint.read(only)
-                assert find_own_key(saved, marks["key"]).data.watermark.kind == "image"
+                assert find_own_key(saved, marks["key"]).weight_mark.watermark.kind == "image"
                 process.send_signal(signal.SIGCONT)
                 time.sleep(0.017)
         finally:
@@ -193,5 +190,5 @@ def test_two_processes_share_one_key_and_one_model(small_scene, tmp_path, keyrin
     assert not np.array_equal(np.load(tmp_path / "rays0.npy"), np.load(tmp_path / "rays1.npy"))
     for name, values in ranks[0].tensors.items():
         np.testing.assert_array_equal(values, ranks[1].tensors[name])
-    assert np.array_equal(key.masks.take(ranks[1].mlp), key.block)
+    assert np.array_equal(key.weight_mark.masks.take(ranks[1].mlp), key.weight_mark.block)
     assert iwnerf_ns.extract(tmp_path / "scene/iw-nerf-lite/run").weights.lossless

@@ -17,10 +17,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import iwnerf_ns
 from iwnerf_ns.evidence.watermark import psnr
-from iwnerf_ns.field.camera import spread_out
 from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
-from iwnerf_ns.field.shots import shoot
+from iwnerf_ns.geometry.camera import spread_out
 from iwnerf_ns.marks.key import Key
 
 from support import arguments, ns_train
@@ -102,7 +102,7 @@ def test_a_client_opens_on_a_good_view_and_every_output_and_tab_works(framed_rel
         height, width, _ = pixels.shape
         focal = start.fy * height / start.height
         view = replace(start, fx=focal, fy=focal, cx=width / 2, cy=height / 2, width=width, height=height)
-        return psnr(pixels, shoot(saved.scene(), view).pixels) > 25
+        return psnr(pixels, saved.scene().shoot(view).pixels) > 25
 
     with viewing(["ns-viewer", "--load-config", folder / "config.yml"]) as (page, received):
         seen = [picture_when(page, received, is_the_training_view)]
@@ -144,9 +144,10 @@ def test_without_the_key_the_scene_simply_views(demo):
 
 
 def test_the_owner_sees_the_verdict_and_flies_through_a_hidden_scene(small_scene, tmp_path):
-    run = ns_train(data=small_scene, output_dir=tmp_path, watermark=small_scene, key=tmp_path / "k.iwkey")
-    key = Key(replace(Key.load(tmp_path / "k.iwkey").data, label='{6*7}<b>x</b> *a* "\\ 株式会社' + "W" * 60))
-    key.save(tmp_path / "labelled.iwkey")
+    marks = {"label": '{6*7}<b>x</b> *a* "\\ 株式会社' + "W" * 60, "key": tmp_path / "k.iwkey", "radiance_strength": 0}
+    run = ns_train(data=small_scene, output_dir=tmp_path, watermark=small_scene, **marks)
+    iwnerf_ns.release(run, tmp_path / "copy", marks["key"])
+    key = Key.load(marks["key"])
     with viewing(["ns-viewer", "--load-config", run / "config.yml"], IWNERF_KEY=str(key.path)) as (page, received):
         page.get_by_text("Ownership: proven").wait_for()
         assert page.get_by_text("0.67 by neurons").is_visible()
@@ -155,7 +156,7 @@ def test_the_owner_sees_the_verdict_and_flies_through_a_hidden_scene(small_scene
         assert label.bounding_box()["x"] + label.bounding_box()["width"] <= page.viewport_size["width"]
         wait_for_render(page, received)
         sent = b"".join(received)
-        for private in (key.data.secret, base64.b64encode(key.data.secret), key.data.block[:32], b"iwkey"):
+        for private in (key.data.secret, base64.b64encode(key.data.secret), key.data.weights.block[:32], b"iwkey"):
             assert private not in sent
         received.clear()
         page.get_by_label("Hidden scene").check()

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from iwnerf_ns.field import volume
 from iwnerf_ns.field.architecture import BLENDER_SPACE, UNBOUNDED_SPACE, Framing, Space, Station
-from iwnerf_ns.field.shots import _cast
 from iwnerf_ns.field.warp import warp_for
+from iwnerf_ns.geometry.shots import _cast
 
 FRAMING = Framing((0.0, 0.1, 0.0), 0.5, 2.0, (Station((0.0, 0.0, 0.0), (0.0, 1.0, 0.0), 0.7),))
 FRAMED = Space("framed", (-2.0, -2.0, -2.0), 4.0, framing=FRAMING)

@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from iwnerf_ns.check.model import check_weights
+from iwnerf_ns.check.ownership import check_weights
 from iwnerf_ns.evidence import verdict
 from iwnerf_ns.evidence.block_search import auc, search_auc
 from iwnerf_ns.evidence.normal_form import SuspectMLP
@@ -16,9 +15,8 @@ from iwnerf_ns.evidence.watermark import psnr, ssim
 from iwnerf_ns.evidence.weights import weigh
 from iwnerf_ns.field.architecture import Architecture
 from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
-from iwnerf_ns.marks.key import Key
 
-from support import secret, stranger
+from support import secret, stranger, with_weights
 
 SMALL = Architecture(width=32).carrier
 
@@ -33,7 +31,7 @@ def test_p_by_hand():
 
 
 def test_the_right_key_proves_and_reads_the_block_bit_for_bit(demo):
-    report = check_weights(demo.saved, [demo.key]).report
+    report = check_weights(demo.saved.tensors, [demo.key]).report
     assert report.proven
     assert report.weights.lossless
     assert report.weights.realigned == 0
@@ -42,14 +40,14 @@ def test_the_right_key_proves_and_reads_the_block_bit_for_bit(demo):
 
 
 def test_an_unmarked_twin_with_the_same_seed_is_not_proven(demo, twin):
-    report = check_weights(Checkpoint.read(require_checkpoint(twin)), [demo.key]).report
+    report = check_weights(Checkpoint.read(require_checkpoint(twin)).tensors, [demo.key]).report
     assert not report.proven
     assert abs(report.weights.z) < 5
     assert report.watermark.psnr < 15
 
 
 def test_z_is_standard_normal_for_1000_wrong_keys(demo):
-    mlp = SuspectMLP(demo.saved.tensors, demo.key.data.carrier)
+    mlp = SuspectMLP(demo.saved.tensors, demo.key.weight_mark.carrier)
     results = [weigh(mlp, secret(number), search=False) for number in range(1000)]
     assert not any(verdict.is_proven(result.log10_p) for result in results)
     # The model is new in each run, so the level has to be one that chance does not reach.
@@ -58,7 +56,7 @@ def test_z_is_standard_normal_for_1000_wrong_keys(demo):
 
 def test_realignment_never_proves_a_wrong_key_although_it_inflates_z(demo):
     renamed = {f"t{index}": values for index, values in enumerate(demo.saved.mlp.values())}
-    mlp = SuspectMLP(renamed, demo.key.data.carrier)
+    mlp = SuspectMLP(renamed, demo.key.weight_mark.carrier)
     results = [weigh(mlp, secret(number)) for number in range(30)]
     assert min(result.z for result in results) > 30
     assert {result.log10_p for result in results} == {0}
@@ -67,11 +65,11 @@ def test_realignment_never_proves_a_wrong_key_although_it_inflates_z(demo):
 
 def test_a_key_doctored_with_the_suspects_weights_proves_nothing(demo):
     forger = stranger(demo.key, 1)
-    forged = Key(replace(forger.data, block=np.stack(forger.masks.take(demo.saved.mlp)).tobytes()))
-    report = check_weights(demo.saved, [forged]).report
+    forged = with_weights(forger, block=np.stack(forger.weight_mark.masks.take(demo.saved.mlp)).tobytes())
+    report = check_weights(demo.saved.tensors, [forged]).report
     assert report.weights.lossless
     assert not report.proven
-    assert report.weights.z == check_weights(demo.saved, [forger]).report.weights.z
+    assert report.weights.z == check_weights(demo.saved.tensors, [forger]).report.weights.z
 
 
 @given(
@@ -107,7 +105,7 @@ def test_z_does_not_change_under_any_rescaling_or_shuffle(seed):
 
 def test_the_keyless_search_finds_a_careless_block_but_not_ours(demo):
     assert auc(np.array([1, 2, 3, 4]), np.array([False, True, False, True])) == 0.75
-    masks, careless = demo.key.masks, {name: matrix.copy() for name, matrix in demo.saved.mlp.items()}
+    masks, careless = demo.key.weight_mark.masks, {name: matrix.copy() for name, matrix in demo.saved.mlp.items()}
     for name, index in masks.blocks().items():
         careless[name][index] *= 1.5
     assert min(max(layer.values()) for layer in search_auc(careless, masks).values()) > 0.9

@@ -13,12 +13,12 @@ from msgspec import Meta
 
 from iwnerf_ns.capture.pictures import Pixels, flatten, to_pixels
 from iwnerf_ns.errors import InputError
-from iwnerf_ns.field.camera import View
-from iwnerf_ns.field.checkpoint import MLP, Checkpoint, Tensors, require_checkpoint
+from iwnerf_ns.field.checkpoint import MLP, Checkpoint, StoredCamera, Tensors, require_checkpoint
 from iwnerf_ns.field.scene import Scene
-from iwnerf_ns.field.shots import Shot, shoot
+from iwnerf_ns.geometry.camera import View
+from iwnerf_ns.geometry.shots import Shot
 from iwnerf_ns.plugin.data.stored import load_cameras, photos_exist
-from iwnerf_ns.plugin.methods import write_config
+from iwnerf_ns.stamp.handover import write_config
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=1000)]
@@ -55,12 +55,14 @@ class Model:
     def shot(self, view: View) -> Shot:
         """Remembered, since several attacks start from the same renders."""
         if view not in self._shots:
-            self._shots[view] = shoot(self.scene, view)
+            self._shots[view] = self.scene.shoot(view)
         return self._shots[view]
 
     def test_render(self, index: int) -> Pixels:
         """Through the test camera's real lens, to be compared with its photo."""
-        camera = self.saved.header.test[index]
+        return self.render(self.saved.header.test[index])
+
+    def render(self, camera: StoredCamera) -> Pixels:
         rays = load_cameras([camera]).to(self.scene.warp.corner.device).generate_rays(0).flatten()
         colors = self.scene.render(rays.origins, rays.directions).over(1.0).nan_to_num()
         return to_pixels(colors.view(camera.view.height, camera.view.width, 3).cpu().numpy())
@@ -79,7 +81,7 @@ class Model:
         tensors = {self.aliases.get(name, name): values for name, values in self.saved.tensors.items()}
         saved = replace(self.saved, tensors=dict(sorted(tensors.items())))
         saved.save(folder)
-        write_config(saved.header, folder, {alias: name for name, alias in self.aliases.items()} or None)
+        write_config(saved.header.method, folder, {alias: name for name, alias in self.aliases.items()} or None)
         return folder
 
 

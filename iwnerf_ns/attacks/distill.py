@@ -17,10 +17,11 @@ from iwnerf_ns.attacks.filters import Filters
 from iwnerf_ns.attacks.listing import write_frames, write_listing
 from iwnerf_ns.attacks.retrain import OnRenders, as_photo, thief_config, trained
 from iwnerf_ns.capture.pictures import Pixels, to_pixels
-from iwnerf_ns.check.footage import MAX_PICTURES
-from iwnerf_ns.field.camera import move
 from iwnerf_ns.field.checkpoint import StoredCamera, Training
+from iwnerf_ns.geometry.camera import move
 from iwnerf_ns.plugin.data.stored import store_cameras
+
+LEAKED_VIEWS = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +83,7 @@ class Distill(Filters, OnRenders):
             return to_pixels(pipeline.model.get_outputs_for_camera(camera)["rgb"].cpu().numpy())
 
         cameras = manager.train_dataset.cameras
-        stored = enumerate(store_cameras(cameras)[:MAX_PICTURES])
+        stored = enumerate(store_cameras(cameras)[:LEAKED_VIEWS])
         frames = write_frames(
             folder / "renders", "images", ((c, Image.fromarray(render(cameras, i))) for i, c in stored)
         )

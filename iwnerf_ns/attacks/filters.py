@@ -12,7 +12,11 @@ from PIL import Image
 
 from iwnerf_ns.attacks.base import Amount, Attack, Share
 from iwnerf_ns.capture.pictures import Pixels, to_pixels
-from iwnerf_ns.marks.pattern import BASIS
+from iwnerf_ns.color.pattern import TO_RGB, TO_YCBCR
+from iwnerf_ns.locate.flow import displaced
+
+BEND_SPACING = 64
+"""Pixels between places that move independently."""
 
 
 def guided_filter(values: NDArray, guide: NDArray, sigma: float, floor: float) -> NDArray:
@@ -26,6 +30,14 @@ def guided_filter(values: NDArray, guide: NDArray, sigma: float, floor: float) -
     return mean(slope) * guide + mean(values_mean - slope * guide_mean)
 
 
+def bent(colors: NDArray, pixels: float, generator: np.random.Generator) -> NDArray:
+    """`pixels` is the root mean square of the distances moved."""
+    height, width = colors.shape[:2]
+    knots = generator.standard_normal((2 + height // BEND_SPACING, 2 + width // BEND_SPACING, 2))
+    flow = cv2.resize(knots, (width, height), interpolation=cv2.INTER_CUBIC)
+    return displaced(colors.astype(np.float32), flow * pixels / np.sqrt(np.square(flow).sum(-1).mean()))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Filters(Attack):
     smooth_chroma: Amount = 0.0
@@ -34,6 +46,8 @@ class Filters(Attack):
     """Flatten luma detail fainter than this, sparing edges, as the same thief would."""
     blur: Amount = 0.0
     """Gaussian blur, in pixels."""
+    bend: Amount = 0.0
+    """Move each part of the picture by about this many pixels, smoothly and at random."""
     grade: Share = 0.0
     """Warm the colours and raise contrast and saturation; 1 is heavy."""
     noise: Share = 0.0
@@ -42,13 +56,16 @@ class Filters(Attack):
     """JPEG quality; 0 for none."""
 
     def filtered(self, pixels: Pixels, generator: np.random.Generator) -> Pixels:
-        luma, chroma = np.split(pixels @ BASIS.T / 255, [1], -1)
+        # In lengths along RGB's grey axis.
+        luma, chroma = np.split(pixels @ TO_YCBCR * 3**0.5 / 255, [1], -1)
         if self.smooth_chroma:
             chroma = guided_filter(chroma, luma, self.smooth_chroma, 0.03)
         if self.smooth_luma:
             luma = guided_filter(luma, luma, 2.0, self.smooth_luma)
-        colors = (np.dstack([luma, chroma * (1 + 0.4 * self.grade)]) @ BASIS).clip(0, 1)
+        colors = (np.dstack([luma, chroma * (1 + 0.4 * self.grade)]) @ TO_RGB / 3**0.5).clip(0, 1)
         colors = colors ** (1 + self.grade * np.array([0.1, 0.3, 0.5]))
+        if self.bend:
+            colors = bent(colors, self.bend, generator)
         if self.blur:
             colors = cv2.GaussianBlur(colors, (0, 0), self.blur)
         if self.noise:

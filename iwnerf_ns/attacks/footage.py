@@ -1,8 +1,9 @@
 """Leaks that are pictures or video, from cameras that training never used."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
@@ -12,16 +13,15 @@ from scipy.spatial.transform import Rotation, Slerp
 from iwnerf_ns.attacks.base import Count, Leak, Model
 from iwnerf_ns.attacks.filters import Filters
 from iwnerf_ns.attacks.listing import write_frames, write_listing
-from iwnerf_ns.capture.pictures import Pixels, resize, to_pixels
+from iwnerf_ns.attacks.reposts import REPOSTS, Repost
+from iwnerf_ns.capture.pictures import Pixels, resize
 from iwnerf_ns.capture.videos import write_video
-from iwnerf_ns.errors import InputError
-from iwnerf_ns.field.camera import View, spread_out
-from iwnerf_ns.field.checkpoint import StoredCamera
-from iwnerf_ns.field.shots import shoot
+from iwnerf_ns.field.checkpoint import FISHEYES, PANORAMA, StoredCamera
+from iwnerf_ns.geometry.camera import View, spread_out
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Footage(Filters):
+class Footage(Filters):
     resize: Annotated[float, Meta(ge=0.05, le=8)] = 1.0
     """Scale the pictures by this factor."""
     crop: Annotated[float, Meta(ge=0.05, le=1)] = 1.0
@@ -49,7 +49,7 @@ def unseen_views(model: Model, count: int) -> list[View]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Images(_Footage):
+class Images(Footage):
     """Render the test cameras to a folder of images."""
 
     views: Count = 8
@@ -57,57 +57,61 @@ class Images(_Footage):
     posed: bool = False
     """Write their cameras too, as transforms.json."""
 
+    def blend(self, renders: list[Pixels]) -> Pixels:
+        """One render from each of `sources`, as one picture."""
+        return renders[0]
+
     def sources(self, model: Model) -> list[Model]:
         return [model]
 
     def apply(self, model: Model, folder: Path) -> Leak:
         sources, generator = self.sources(model), self.generator()
-
-        def blend(renders: list[Pixels]) -> Pixels:
-            return to_pixels(np.mean(renders, 0) / 255)
-
-        renders = [
-            (view, blend([source.shot(view).pixels for source in sources])) for view in unseen_views(model, self.views)
+        pictures = [
+            self.processed(view, self.blend([source.shot(view).pixels for source in sources]), generator)
+            for view in unseen_views(model, self.views)
         ]
-        pictures = [self.processed(view, pixels, generator) for view, pixels in renders]
         frames = write_frames(folder, "images", [(StoredCamera(v), Image.fromarray(pixels)) for v, pixels in pictures])
         if self.posed:
             write_listing(folder / "transforms.json", frames)
-        return Leak(folder, lambda index: self.damaged(blend([source.test_render(index) for source in sources])))
+        return Leak(folder, lambda index: self.damaged(self.blend([source.test_render(index) for source in sources])))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Average(Images):
-    """Average the renders of two licensees' copies."""
-
-    other: Path
-    """The second copy."""
-
-    def sources(self, model: Model) -> list[Model]:
-        other = Model.open(self.other)
-        if (other.saved.header.space, other.saved.header.test) != (model.saved.header.space, model.saved.header.test):
-            raise InputError(f"{self.other} was not trained on the same capture")
-        return [model, other]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Screenshot(_Footage):
-    """Render one picture, with no pose."""
+class Screenshot(Footage):
+    """Render one picture, with no pose, and repost it."""
 
     view: Annotated[int, Meta(ge=0)] = 0
     """Which test camera."""
+    lens: Literal["plain", "fisheye", "panorama"] = "plain"
+    """A fisheye sees half of all directions, and a panorama all of them."""
+    repost: Repost = "none"
+    """What is done to it before the filters."""
+
+    def picture(self, model: Model) -> Pixels:
+        cameras, generator = model.saved.header.test, self.generator()
+        view = cameras[self.view % len(cameras)].view
+        pixels = model.shot(view).pixels if self.lens == "plain" else model.render(_wide(view, self.lens))
+        pixels = np.ascontiguousarray(REPOSTS[self.repost](pixels, generator))
+        return self.processed(view.resized(*pixels.shape[1::-1]), pixels, generator)[1]
 
     def apply(self, model: Model, folder: Path) -> Leak:
-        cameras = model.saved.header.test
-        view = cameras[self.view % len(cameras)].view
-        Image.fromarray(self.processed(view, model.shot(view).pixels, self.generator())[1]).save(
-            folder / "screenshot.png"
-        )
-        return Leak(folder / "screenshot.png", lambda index: self.damaged(model.test_render(index)))
+        Image.fromarray(self.picture(model)).save(folder / "screenshot.png")
+        is_scored = (self.lens, self.repost) == ("plain", "none")
+        return Leak(folder / "screenshot.png", (lambda i: self.damaged(model.test_render(i))) if is_scored else None)
+
+
+def _wide(view: View, lens: str) -> StoredCamera:
+    """With pixels a little coarser than the view's own."""
+    half_turn = 2 * round(min(0.75 * np.pi * view.fx, 2048) / 2)
+    if lens == "panorama":
+        wide = View(view.pose, half_turn, half_turn, half_turn, half_turn / 2, 2 * half_turn, half_turn)
+        return StoredCamera(wide, model=PANORAMA)
+    focal, middle = half_turn / np.pi, half_turn / 2
+    return StoredCamera(View(view.pose, focal, focal, middle, middle, half_turn, half_turn), model=FISHEYES[0])
 
 
 @dataclass(frozen=True, kw_only=True)
-class Video(_Footage):
+class Video(Footage):
     """Render a flight through neighbouring test cameras, as H.264."""
 
     seconds: Annotated[float, Meta(gt=0, le=600)] = 5.0
@@ -117,13 +121,15 @@ class Video(_Footage):
     qp: Annotated[int, Meta(ge=0, le=51)] | None = None
     """x264's quantiser; higher is worse. By default, the one that ns-render uses."""
 
-    def apply(self, model: Model, folder: Path) -> Leak:
+    def frames(self, model: Model) -> Iterator[Pixels]:
         stops = [camera.view for camera in model.saved.header.test[:5]]
         poses = np.array([view.matrix for view in stops * (1 + (len(stops) == 1))])
         times, generator = np.linspace(0, len(poses) - 1, max(2, round(self.seconds * self.fps))), self.generator()
         turns = Slerp(range(len(poses)), Rotation.from_matrix(poses[..., :3]))(times).as_matrix()
         places = np.stack([np.interp(times, range(len(poses)), axis) for axis in poses[..., 3].T], -1)
         views = (stops[0].posed(np.column_stack(pose)) for pose in zip(turns, places, strict=True))
-        frames = (self.processed(view, shoot(model.scene, view).pixels, generator)[1] for view in views)
-        write_video(folder / "video.mp4", frames, self.fps, self.qp)
+        return (self.processed(view, model.scene.shoot(view).pixels, generator)[1] for view in views)
+
+    def apply(self, model: Model, folder: Path) -> Leak:
+        write_video(folder / "video.mp4", self.frames(model), self.fps, self.qp)
         return Leak(folder / "video.mp4")

@@ -15,6 +15,8 @@ from iwnerf_ns.errors import InputError, reading
 QUICK = Path(__file__).with_name("quick.yml")
 MAX_CHAINS = 2000
 MAX_BYTES = 2**20
+LISTS = ("shift", "others")
+"""Options whose one value is a list."""
 Step = str | dict[str, dict[str, Any] | None]
 
 
@@ -76,7 +78,9 @@ def _variants(step: Step) -> list[tuple[str, Attack]]:
     options = {option.replace("-", "_"): value for option, value in (given or {}).items()}
     if unknown := options.keys() - {field.name for field in fields(ATTACKS[name])}:
         raise ValueError(f"{name} has no option {unknown.pop()!r}")
-    sweeps = [value if isinstance(value, list) and option != "shift" else [value] for option, value in options.items()]
+    sweeps = [
+        value if isinstance(value, list) and option not in LISTS else [value] for option, value in options.items()
+    ]
     variants = []
     for values in itertools.islice(itertools.product(*sweeps), MAX_CHAINS + 1):
         chosen = dict(zip(options, values, strict=True))

@@ -9,6 +9,8 @@ attacks:
   - permute
   - [rescale, mix, {pad: {kind: split}}, permute, rename]
   - [permute, {prune: {rate: 0.5}}, {finetune: {steps: 200, rate: 0.3}}]
-  - refit-mlp: {steps: 400, views: 24}
+  - [{refit-mlp: {steps: 400, views: 24}}, edit-cameras]
   - screenshot
+  - screenshot: {repost: page, jpeg: 90}
+  - download: {pictures: 20}
   - images: {views: 6, jpeg: 85}

@@ -12,10 +12,10 @@ from iwnerf_ns.attacks.base import Amount, Attack, Count, Model
 from iwnerf_ns.capture.photos import PhotoFile
 from iwnerf_ns.capture.pictures import Pixels, to_pixels
 from iwnerf_ns.errors import InputError
-from iwnerf_ns.field.camera import spread_out
 from iwnerf_ns.field.checkpoint import Checkpoint, StoredCamera, Training, require_checkpoint
 from iwnerf_ns.field.mlp import ExpandableMLP
-from iwnerf_ns.field.shots import Shot
+from iwnerf_ns.geometry.camera import spread_out
+from iwnerf_ns.geometry.shots import Shot
 from iwnerf_ns.plugin.config import IwTrainerConfig
 from iwnerf_ns.plugin.data.stored import photos_exist
 from iwnerf_ns.plugin.methods import preset

@@ -14,10 +14,12 @@ from rich.progress import track
 from iwnerf_ns.attacks.base import Model
 from iwnerf_ns.attacks.plan import Chain, Plan
 from iwnerf_ns.capture.pictures import Pixels
+from iwnerf_ns.check.case import Case
 from iwnerf_ns.check.ownership import examine
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.evidence.block_search import search_auc
 from iwnerf_ns.evidence.watermark import psnr, ssim
+from iwnerf_ns.field.checkpoint import require_checkpoint
 from iwnerf_ns.files import atomic_write, require_empty
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.report.suite import Row, SuiteReport, write_suite_report
@@ -55,8 +57,10 @@ def _judge(chain: Chain, model: Model, key: Key, judge: Judge, picture: Path) ->
     with tempfile.TemporaryDirectory() as scratch:
         result = chain.run(model, Path(scratch))
         suspect = result.write(Path(scratch))
+        # A thief's own record holds the stolen copy untouched, and is no part of what they pass on.
+        suspect = require_checkpoint(suspect) if isinstance(result, Model) else suspect
         start = time.perf_counter()
-        findings = examine(suspect, [key])
+        findings = examine(suspect, Case([key]))
         seconds = time.perf_counter() - start
         scores = judge.score(result.test_render)
     report, extracted = findings.report, findings.extracted
@@ -65,6 +69,8 @@ def _judge(chain: Chain, model: Model, key: Key, judge: Judge, picture: Path) ->
     return Row(
         attack=chain.name,
         proven=report.proven,
+        outcome=report.outcome,
+        licensees=[licensee.label for licensee in report.licensees],
         log10_p=report.log10_p,
         weights_z=report.weights.z if report.weights else None,
         weights_log10_p=report.weights.log10_p if report.weights else None,
@@ -101,6 +107,7 @@ def run_suite(model: Model, key: Key, plan: Plan, folder: Path) -> SuiteReport:
             continue
         with atomic_write(path) as file:
             file.write(msgspec.json.encode(rows[-1]))
-    report = SuiteReport(judge.psnr, judge.indices, search_auc(model.saved.mlp, key.masks), rows)
+    keyless_auc = search_auc(model.saved.mlp, key.weight_mark.masks) if key.weight_mark else {}
+    report = SuiteReport(judge.psnr, judge.indices, keyless_auc, rows)
     write_suite_report(report, folder)
     return report

@@ -3,12 +3,13 @@
 import base64
 import io
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from iwnerf_ns.errors import InputError, reading
 
@@ -43,6 +44,24 @@ def open_picture(path: Path) -> Image.Image:
         image.close()
         raise InputError(f"{path} has more than {MAX_PIXELS // 10**6} megapixels, which is the limit")
     return image
+
+
+def is_picture(path: Path) -> bool:
+    """By its content. One that is recognised may still be damaged, or too large."""
+    try:
+        open_picture(path).close()
+    except InputError as error:
+        return not isinstance(error.__cause__, UnidentifiedImageError)
+    return True
+
+
+def read_pages(path: Path) -> Iterator[Pixels]:
+    """Each picture in a file, as shown: the frames of an animation, the pages of a TIFF, or the only one."""
+    with open_picture(path) as source, reading(path, "image"):
+        for page in ImageSequence.Iterator(source):
+            if page.width * page.height > MAX_PIXELS:
+                raise ValueError(f"a page has more than {MAX_PIXELS // 10**6} megapixels, which is the limit")
+            yield flatten(np.array(_to_eight_bits(_turned(page, as_shown=True))))
 
 
 def _orientation(image: Image.Image) -> int:
@@ -134,7 +153,7 @@ def size_within(width: int, height: int, area: float) -> tuple[int, int]:
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def data_url(pixels: Pixels) -> str:
+def data_url(pixels: Pixels, kind: str = "png") -> str:
     buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "PNG", compress_level=3)
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    Image.fromarray(pixels).save(buffer, kind, compress_level=3, quality=85)
+    return f"data:image/{kind};base64," + base64.b64encode(buffer.getvalue()).decode()

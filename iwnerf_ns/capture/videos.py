@@ -9,16 +9,34 @@ from typing import Any
 import av
 import numpy as np
 
+from iwnerf_ns.capture import hdr
 from iwnerf_ns.capture.pictures import Pixels
 from iwnerf_ns.errors import InputError, reading
 
-CONTAINERS = "mov,matroska,avi,gif,mpegts,mpeg,flv,ogg,wav,flac,mp3,aiff,aac"
+CONTAINERS = "mov,matroska,avi,gif,mpegts,mpeg,flv,asf,ogg,h264,hevc,apng,wav,flac,mp3,aiff,aac"
 """No playlists or scripts: those would make FFmpeg open whatever files and addresses they name."""
+SECONDS_APART = 1.0
+FEWEST_FRAMES = 12
+
+
+def _open(path: Path) -> Any:
+    # Older PyAV refuses metadata that is not UTF-8 unless it is told not to. Newer has no such option.
+    lenient = {"metadata_errors": "replace"} if "metadata_errors" in (av.open.__doc__ or "") else {}
+    options: dict[str, Any] = {"options": {"format_whitelist": CONTAINERS}, **lenient}
+    return av.open(str(path.resolve()), **options)
+
+
+def is_video(path: Path) -> bool:
+    try:
+        with _open(path) as container:
+            return bool(container.streams.video)
+    except av.FFmpegError:
+        return False
 
 
 @contextmanager
 def open_media(path: Path, expected: str) -> Iterator[Any]:
-    with reading(path, expected), av.open(str(path.resolve()), options={"format_whitelist": CONTAINERS}) as container:
+    with reading(path, expected), _open(path) as container:
         if not (container.streams.audio if expected == "sound" else container.streams.video):
             raise InputError(f"{path} holds no {expected}")
         yield container
@@ -29,27 +47,46 @@ def shown(frame: Any, channels: str = "rgb24") -> Pixels:
     return np.ascontiguousarray(np.rot90(frame.to_ndarray(format=channels), round(frame.rotation / 90)))
 
 
-def sample_frames(path: Path, count: int) -> list[tuple[float, Pixels]]:
-    """Up to `count` (seconds, frame) pairs spread over a video. It seeks, so the video's length costs nothing."""
-    frames: dict[float, Pixels] = {}
+def spaced_frames(path: Path) -> Iterator[tuple[float, Pixels]]:
+    """(seconds, frame) from the start to the end: one in each second, or a dozen of a shorter clip.
+
+    It never seeks, since many files state no length or have no index. A damaged part raises once the rest is read.
+    """
     with open_media(path, "video") as container:
-        start, length = (container.start_time or 0) / av.time_base, (container.duration or 0) / av.time_base
-        for index in range(count):
-            wanted = start + length * index / count
-            if index and length:
-                container.seek(int(wanted * av.time_base))
-            # A file that states no length, as screen recorders write, is read forwards a second at a time.
-            wanted += 0 if length else index
-            frame = next((f for f in container.decode(video=0) if (f.time or 0) >= wanted - 1e-3), None)
-            if frame is None:
-                break
-            frames[frame.time or 0.0] = shown(frame)
-    if not frames:
-        raise InputError(f"{path} holds no video frames")
-    return list(frames.items())
+        stream = container.streams.best("video")
+        length = (container.duration or 0) / av.time_base
+        spacing = min(SECONDS_APART, length / FEWEST_FRAMES) or SECONDS_APART
+        stream.thread_type = "AUTO"
+        if spacing == SECONDS_APART:
+            stream.codec_context.skip_frame = "NONREF"
+        start, slot, seconds, damage = None, None, 0.0, None
+        for packet in container.demux(stream):
+            try:
+                frames = packet.decode()
+            except av.InvalidDataError as error:
+                frames, damage = [], error
+            for frame in frames:
+                start = (frame.time or 0.0) if start is None else start
+                seconds = seconds + 1 / float(stream.guessed_rate or 25) if frame.time is None else frame.time - start
+                if slot != (slot := int(seconds / spacing + 1e-6)):
+                    yield seconds, _as_played(frame, stream.sample_aspect_ratio or 1)
+        if damage or start is None:
+            raise ValueError("some of its frames are damaged" if damage else "it holds no frames")
 
 
-def write_video(path: Path, frames: Iterable[Pixels], rate: float, qp: int | None = None) -> None:
+def _as_played(frame: Any, pixel_aspect: Fraction | int) -> Pixels:
+    """Upright, with square pixels, and in standard dynamic range."""
+    size = {"width": round(frame.width * pixel_aspect), "height": frame.height, "interpolation": "BICUBIC"}
+    if frame.color_trc in hdr.TO_LINEAR:
+        pixels = hdr.to_standard(frame.to_ndarray(format="rgb48le", **size), frame.color_trc)
+    else:
+        pixels = frame.to_ndarray(format="rgb24", **size)
+    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+
+
+def write_video(
+    path: Path, frames: Iterable[Pixels], rate: float, qp: int | None = None, preset: str = "medium"
+) -> None:
     """H.264 in 4:2:0, which every player opens. An odd last row or column is repeated.
 
     The default quantiser is that of `ns-render`, which takes it from mediapy.
@@ -61,7 +98,8 @@ def write_video(path: Path, frames: Iterable[Pixels], rate: float, qp: int | Non
             if index == 0:
                 stream.height, stream.width, stream.pix_fmt = len(even), even.shape[1], "yuv420p"
                 stream.options = {
-                    "qp": str((20 if stream.height * stream.width <= 640 * 480 else 28) if qp is None else qp)
+                    "qp": str((20 if stream.height * stream.width <= 640 * 480 else 28) if qp is None else qp),
+                    "preset": preset,
                 }
             container.mux(stream.encode(av.VideoFrame.from_ndarray(even, format="rgb24")))
         container.mux(stream.encode())

@@ -1,139 +1,126 @@
-"""The radiance test's two routes: geometry from the suspect itself, or from the owner's record."""
+"""The colour test of one record: its best sightings are located, read, and tested against each of its labels."""
 
-import functools
-from collections.abc import Callable, Iterator
+import itertools
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
-import torch
-
-from iwnerf_ns.check.footage import Picture
-from iwnerf_ns.check.inquiry import Inquiry
-from iwnerf_ns.check.poses import Locator
-from iwnerf_ns.evidence import radiance
-from iwnerf_ns.evidence.verdict import SUGGESTIVE_LOG10_P
-from iwnerf_ns.field.camera import View, spread_out
-from iwnerf_ns.field.checkpoint import Checkpoint
-from iwnerf_ns.field.scene import Scene
-from iwnerf_ns.field.shots import Shot, pixel_size, shoot
-from iwnerf_ns.marks.key import Key
-from iwnerf_ns.marks.pattern import rung_for
-from iwnerf_ns.marks.record import Record
-from iwnerf_ns.marks.secret import Secret
-from iwnerf_ns.report.findings import Match, RadianceResult
+from iwnerf_ns.capture.pictures import resize, size_within, to_pixels
+from iwnerf_ns.check.evidence import ColorFinding, Evidence, Tested, Tries
+from iwnerf_ns.check.readers import Reader
+from iwnerf_ns.evidence.colors import ColorEvidence
+from iwnerf_ns.evidence.verdict import DECISIVE_LOG10_P, NAMED_LOG10_P, SUGGESTIVE_LOG10_P
+from iwnerf_ns.locate.overlay import Overlay
+from iwnerf_ns.locate.search import Index
+from iwnerf_ns.locate.sightings import Sighting, locate
+from iwnerf_ns.report.findings import Match, Place, RadianceResult
 
 STAGES = (3, 12)
 """Views tested at first, and in all if those leave any doubt."""
-MAX_SIDE = 512
-"""Of a larger picture only the middle is rendered, at full resolution."""
-MAX_LICENSEES = 4
-"""Beside the first, how many copies of one capture are tested on their own geometry."""
+SETS = STAGES[-1] + len(STAGES)
+"""Each view alone, and each stage's together."""
+SHOWN_VIEWS = 3
+SHOWN_AREA = 560 * 420
 
 
 @dataclass(frozen=True)
-class Traced:
-    """All of the test that needs no key."""
-
-    traces: dict[int, radiance.Trace]
-    names: list[str]
-
-    @classmethod
-    def of(cls, scene: Scene, shots: dict[str, Shot], rungs: list[int]) -> "Traced":
-        surfaces = []
-        for shot in shots.values():
-            points = scene.warp(torch.tensor(shot.points()).float().to(scene.warp.corner.device))
-            surfaces.append(radiance.Surface(shot.pixels, points.nan_to_num().clamp(0, 1).cpu().numpy(), shot.opaque))
-        return cls(radiance.trace(surfaces, rungs), list(shots))
-
-    def evidence(self, secret: Secret) -> radiance.RadianceEvidence:
-        return radiance.correlate(self.traces, secret, len(STAGES))
-
-    def result(self, key: Key, record: Record | None, basis: Literal["unconditional", "record"]) -> RadianceResult:
-        evidence, strength = self.evidence(key.secret), None
-        if record and (released := record.statement.radiance_clarity):
-            original = released[0 if basis == "unconditional" and len(self.names) <= STAGES[0] else -1]
-            strength = evidence.clarity / original if original > 0 else None
-        return RadianceResult(evidence.z, evidence.log10_p, basis, self.names, evidence.parts.tolist(), strength)
+class Candidate:
+    file: str
+    sighting: Sighting
 
 
-def own_shots(scene: Scene, views: list[View], stages: tuple[int, ...] = STAGES) -> Iterator[dict[str, Shot]]:
-    """The fixed rule: the model's own training cameras, spread out. Each stage includes those before it."""
-    chosen, shots = spread_out(views, stages[-1]), {}
-    for count, view in enumerate(chosen, 1):
-        shots[f"render {count}"] = shoot(scene, view.central(MAX_SIDE))
-        if count in (*stages, len(chosen)):
-            yield dict(shots)
+@dataclass(frozen=True)
+class TestedView:
+    candidate: Candidate
+    overlay: Overlay
+    reading: Any
+
+    @property
+    def name(self) -> str:
+        return f"{self.candidate.file} {self.candidate.sighting.picture.caption}".strip()
+
+    @property
+    def place(self) -> Place:
+        picture = self.candidate.sighting.picture
+        outline = [(x, y) for x, y in (self.overlay.outline / picture.size).clip(0, 1).round(4).tolist()]
+        return Place(self.candidate.file, "colours", picture.seconds, outline)
 
 
-def own_rungs(scene: Scene, views: list[View]) -> list[int]:
-    """The rung that training would choose now, and its neighbours, since it chose before the surfaces settled."""
-    size = pixel_size(scene, views)
-    return [] if size is None else [rung_for(size) + step for step in (-1, 0, 1)]
+def possible_sets(candidates: int) -> int:
+    """How many sets of views may be tested, given this many candidates."""
+    return min(candidates, STAGES[-1]) + sum(candidates > before for before in (1, *STAGES[:-1]))
 
 
-def examine_renders(saved: Checkpoint, inquiry: Inquiry) -> None:
-    keys = [key for key in inquiry.keys if key.data.radiance]
-    if not keys:
-        inquiry.notes.append("The colours were not tested: the key's scene was trained without the radiance mark.")
-        return
-    scene, views = saved.scene(), saved.header.views
-    if not (rungs := own_rungs(scene, views)):
-        inquiry.notes.append("The colours were not tested: the model shows no surface from its own cameras.")
-        return
-    for shots in own_shots(scene, views):
-        traced = Traced.of(scene, shots, rungs)
-        for key in keys:
-            inquiry.offer(key, traced.result(key, inquiry.record(key), "unconditional"))
-        if inquiry.colors_settled:
+def tries(reader: Reader, sets: int) -> Tries:
+    return Tries(reader.record.key, sets * len(reader.labels))
+
+
+def read_views(reader: Reader, index: Index, candidates: Iterable[Candidate]) -> Iterator[TestedView]:
+    """Those that can be located, in order. No pattern takes part."""
+    outlines: list[tuple[object, Any]] = []
+    for candidate in candidates:
+        sighting = candidate.sighting
+        if any(picture is sighting.picture and sighting.is_within(outline) for picture, outline in outlines):
+            continue
+        if overlay := locate(sighting, reader.scene, reader.pixel, index):
+            outlines.append((sighting.picture, overlay.outline))
+            yield TestedView(candidate, overlay, reader.read(overlay))
+
+
+def color_evidence(reader: Reader, located: Iterator[TestedView]) -> list[Evidence]:
+    """Empty if nothing was located. Views are read only as a stage needs them."""
+    views: list[TestedView] = []
+    sets: dict[str, list[ColorEvidence]] = {label: [] for label in reader.labels}
+    for count in STAGES:
+        if not (further := list(itertools.islice(located, count - len(views)))):
             break
-    if not any(map(inquiry.proves, inquiry.radiance.values())):
-        # The scene may have been moved or retrained in another frame.
-        examine_pictures([Picture(name, shot.pixels, shot.view) for name, shot in shots.items()], inquiry)
-
-
-def examine_pictures(pictures: list[Picture], inquiry: Inquiry) -> None:
-    """Locate the pictures in each released scene and test them there."""
-    scenes: dict[str, list[tuple[Key, Record]]] = {}
-    for key in inquiry.keys:
-        if (record := inquiry.record(key)) and record.statement.rung is not None:
-            scenes.setdefault(record.statement.frame_sha256, []).append((key, record))
-    locator_for = functools.lru_cache(MAX_LICENSEES + 1)(Locator)
-    for stride in sorted({-(-len(pictures) // count) for count in STAGES}, reverse=True):
-        for licensees in scenes.values():
-            _test_licensees(licensees, pictures[::stride], locator_for, inquiry)
-        if inquiry.colors_settled:
+        views += further
+        test = reader.test([view.reading for view in views], len({view.candidate.file for view in views}))
+        sets = {label: earlier + test(label) for label, earlier in sets.items()}
+        if _is_settled([_best(found).log10_p for found in sets.values()]):
             break
-    if scenes and not inquiry.radiance:
-        inquiry.notes.append(
-            "No camera pose was found: the pictures could not be matched to a released scene, so they were not "
-            "tested. That is not the same as unmarked."
-        )
+    if not views:
+        return []
+    ranked = sorted(sets, key=lambda label: _best(sets[label]).log10_p)
+    reported = [ranked[0], *(label for label in ranked[1:] if _best(sets[label]).log10_p < NAMED_LOG10_P)]
+    findings = [_finding(reader, views, label, sets[label], illustrated=label == ranked[0]) for label in reported]
+    captions: dict[str, list[str]] = {}
+    for view in views:
+        captions.setdefault(view.candidate.file, []).append(view.candidate.sighting.picture.caption)
+    return [*findings, *(Tested(file, f"colours {', '.join(each)}".strip(", ")) for file, each in captions.items())]
 
 
-def _test_licensees(
-    licensees: list[tuple[Key, Record]],
-    pictures: list[Picture],
-    locator_for: Callable[[Record], Locator],
-    inquiry: Inquiry,
-) -> None:
-    """The copies of one capture. The first's geometry is close enough to tell which others deserve their own test."""
-    rungs = sorted({record.statement.rung for _, record in licensees if record.statement.rung is not None})
+def _best(sets: list[ColorEvidence]) -> ColorEvidence:
+    """Where none shows anything, the one with the most views."""
+    return min(sets, key=lambda each: (each.log10_p if each.log10_p < SUGGESTIVE_LOG10_P else 0, -len(each.views)))
 
-    def test(key: Key, record: Record) -> Traced | None:
-        if not inquiry.is_whole(record):
-            return None
-        locator = locator_for(record)
-        if not (located := locator.locate_all(pictures)):
-            return None
-        traced = Traced.of(locator.scene, {found.name: found.suspect for found in located}, rungs)
-        matches = [Match(found.name, found.suspect.pixels, found.owner) for found in located]
-        inquiry.offer(key, traced.result(key, record, "record"), matches)
-        return traced
 
-    first = next((licensee for licensee in licensees if inquiry.is_whole(licensee[1])), licensees[0])
-    others = [licensee for licensee in licensees if licensee is not first]
-    if traced := test(*first):
-        ranked = sorted((traced.evidence(key.secret).log10_p, index) for index, (key, _) in enumerate(others))
-        for place, (log10_p, index) in enumerate(ranked[:MAX_LICENSEES]):
-            if log10_p < SUGGESTIVE_LOG10_P or (place == 0 and not inquiry.colors_settled):
-                test(*others[index])
+def _is_settled(log10_ps: list[float]) -> bool:
+    """One pattern is far past proof, and no other is on its way to being named."""
+    allowed = [log10_p + math.log10(len(log10_ps) * SETS) for log10_p in log10_ps]
+    in_doubt = any(2 * NAMED_LOG10_P < log10_p < SUGGESTIVE_LOG10_P for log10_p in allowed)
+    return min(allowed) < DECISIVE_LOG10_P and not in_doubt
+
+
+def _finding(
+    reader: Reader, views: list[TestedView], label: str, sets: list[ColorEvidence], illustrated: bool
+) -> ColorFinding:
+    best = _best(sets)
+    alone = {each.views[0]: each.log10_p for each in sets if len(each.views) == 1}
+    # A view is said to hold the pattern only on its own evidence, unless it took them all to show it.
+    holding = [view for view in alone if alone[view] < NAMED_LOG10_P] or list(best.views)
+    clearest = [views[view] for view in sorted(holding, key=alone.__getitem__)]
+    is_found = best.log10_p < NAMED_LOG10_P
+    strength = reader.strength([view.reading for view in clearest[:SHOWN_VIEWS]], label) if is_found else None
+    names = [views[view].name for view in best.views]
+    result = RadianceResult(best.z, best.log10_p, reader.basis, names, best.parts.tolist(), strength)
+    matches = [_match(reader, view, label) for view in clearest[:SHOWN_VIEWS]] if is_found and illustrated else []
+    return ColorFinding(reader.record.key, reader.record, label, result, [view.place for view in clearest], matches)
+
+
+def _match(reader: Reader, view: TestedView, label: str) -> Match:
+    picture, overlay = view.candidate.sighting.picture, view.overlay
+    whole = resize(picture.pixels, size_within(*picture.size, SHOWN_AREA))
+    suspect = to_pixels(overlay.colors * overlay.inside[..., None] + 0.8 * ~overlay.inside[..., None])
+    return Match(view.name, view.place, whole, suspect, reader.owners_view(overlay, view.reading, label))

@@ -42,7 +42,7 @@ def suite(model: Path, /, output_dir: Path, key: Path | None = None, config: Pat
     from iwnerf_ns.attacks.base import Model
     from iwnerf_ns.attacks.plan import QUICK, Plan
     from iwnerf_ns.attacks.suite import run_suite
-    from iwnerf_ns.plugin.keys import find_own_key
+    from iwnerf_ns.stamp.owner import find_own_key
 
     plan, stolen = Plan.read(config or QUICK), Model.open(model)
     report = run_suite(stolen, find_own_key(stolen.saved, key), plan, output_dir)

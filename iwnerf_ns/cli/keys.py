@@ -1,52 +1,64 @@
 """ns-iw-keys"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import msgspec
 import tyro
 
 from iwnerf_ns.cli import command
+from iwnerf_ns.errors import InputError
+from iwnerf_ns.marks.inventory import KeyListing
+from iwnerf_ns.marks.key import Key
+from iwnerf_ns.marks.keyring import read_keys
+from iwnerf_ns.marks.record import find_records
 from iwnerf_ns.text import say
 
-if TYPE_CHECKING:
-    from iwnerf_ns.marks.record import Records
-from iwnerf_ns.errors import InputError
 
-
-def run(key: Path | None = None, masks: bool = False) -> None:
-    """List keys with their label, scene, date and fingerprint, and check that their records are whole.
+def run(key: Path | None = None, json: bool = False, verify: bool = False, masks: bool = False) -> None:
+    """List keys with their masters, fingerprints and copies, and name whatever is missing or damaged.
 
     Args:
         key: A key file or a folder of them. By default, the keyring.
+        json: Print the list as JSON.
+        verify: Exit with status 2 unless everything that a proof needs is there and whole.
         masks: Also print one key's masks in the paper's notation. They are secret: they show where the watermark is.
     """
-    from iwnerf_ns.marks.keyring import load_keys
-    from iwnerf_ns.marks.record import find_records
-
-    if masks and not (key and key.is_file()):
-        raise InputError("--masks needs one key file, named with --key")
-    keys = load_keys(key)
+    if masks and (json or not (key and key.is_file())):
+        raise InputError("--masks needs one key file, named with --key, and no --json")
+    keys, damaged = read_keys(key)
     records = find_records(keys)
-    for found in keys:
-        data, rates = found.data, found.data.layout.expansion_rates(found.data.carrier)
-        say(
-            f"{data.label or '(no label)'}  scene {data.scene}  created {data.created}  id {found.id}",
-            f"  file         {found.path}",
-            f"  watermark    {data.watermark.kind}, {data.layout.expansion(data.carrier)} expansion, rate "
-            f"{rates['parameters']:.2f} by parameters and {rates['neurons']:.2f} by neurons",
+    listings = [KeyListing.of(each, records[each.id]) for each in keys]
+    if json:
+        print(msgspec.json.format(msgspec.json.encode(listings)).decode())
+    else:
+        for each, listing in zip(keys, listings, strict=True):
+            say(*_lines(each, listing, masks))
+    problems = [*damaged, *(f"{listing.file}: {problem}" for listing in listings for problem in listing.problems)]
+    if verify and problems:
+        raise InputError(f"{problems[0]}" + f" (and {len(problems) - 1} more)" * (len(problems) > 1))
+    if verify and not json:
+        say("Everything that a proof needs is there and whole.")
+
+
+def _lines(key: Key, listing: KeyListing, masks: bool) -> list[str]:
+    lines = [
+        f"{listing.label or '(no label)'}  scene {listing.scene}  created {listing.created}  id {listing.id}",
+        f"  file         {listing.file}",
+    ]
+    if mark := key.weight_mark:
+        lines.append(
+            f"  watermark    {listing.watermark}, {mark.layout.expansion(mark.carrier)} expansion, rate "
+            "{parameters:.2f} by parameters and {neurons:.2f} by neurons".format(**mark.expansion_rates)
         )
-        say(*_record_lines(records[found.id]))
-        if masks:
-            say(f"  masks        {found.masks.notation()}")
+        lines += [f"  masks        {mark.masks.notation()}"] if masks else []
+    for master in listing.masters:
+        lines.append(f"  fingerprint  {master.fingerprint} ({_dated(master.released)})")
+        lines += [f"    copy       {copy.label or '(no label)'} ({_dated(copy.released)})" for copy in master.copies]
+    return lines + [f"  PROBLEM      {problem}" for problem in listing.problems]
 
 
-def _record_lines(records: "Records") -> list[str]:
-    lines = [f"  DAMAGED      {problem}" for problem in records.unreadable]
-    for record in records.readable:
-        lines.append(f"  fingerprint  {record.fingerprint} (released {record.statement.released})")
-        if problem := record.damage():
-            lines.append(f"  DAMAGED      {problem}")
-    return lines or ["  fingerprint  none: it has not been released, or its record is not beside it"]
+def _dated(released: str | None) -> str:
+    return f"released {released}" if released else "not released"
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -8,17 +8,18 @@ from iwnerf_ns.cli import command
 from iwnerf_ns.text import say, warn
 
 
-def run(model: Path, /, output_dir: Path, key: Path | None = None) -> None:
-    """Write the folder to hand out, and save the record beside the key.
+def run(model: Path, /, output_dir: Path, label: str | None = None, key: Path | None = None) -> None:
+    """Write the folder to hand to one licensee.
 
     Args:
-        model: A run folder, its config.yml or its checkpoint.
+        model: A run or release folder, its config.yml or its checkpoint. An unmarked run gets a key of its own.
         output_dir: A new folder for the release.
-        key: The model's key. By default it is looked up in the keyring.
+        label: The licensee. A new one gets a new copy, with no photos and no training. By default, the key's own.
+        key: The model's key, or where to make an unmarked run's. By default, in the keyring.
     """
-    from iwnerf_ns.plugin.release import release
+    from iwnerf_ns.stamp.release import release
 
-    receipt = release(model, output_dir, key)
+    receipt = release(model, output_dir, key, label)
     for warning in receipt.warnings:
         warn(warning)
     say(
@@ -28,7 +29,7 @@ def run(model: Path, /, output_dir: Path, key: Path | None = None) -> None:
         f"Checkpoint:  {receipt.checkpoint_sha256}",
         f"Record:      {receipt.record}",
         f"Fingerprint: {receipt.fingerprint}",
-        "Publish the fingerprint today, somewhere that dates it. Back up the key and the record, privately.",
+        "Publish the fingerprint today, somewhere that dates it. Back up the record's whole folder, privately.",
     )
 
 

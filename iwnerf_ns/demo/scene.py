@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from iwnerf_ns.capture.pictures import Pixels, resize, to_pixels
-from iwnerf_ns.field.camera import View
+from iwnerf_ns.geometry.camera import View
 
 FIELD_OF_VIEW = 0.62
 BALLS = [

@@ -80,7 +80,13 @@ class SuspectMLP:
         return len(self._matrices)
 
     def layer(self, path: Path) -> Layer:
-        if path not in self._layers:
+        # Unless the layer before it was merged, only its own tensor matters, and whether it is the first.
+        if len(path) > 2 and self.layer(path[:-1]).merge is None:
+            return self._layer(path, ("", path[-1]))
+        return self._layer(path, path)
+
+    def _layer(self, path: Path, known_as: Path) -> Layer:
+        if known_as not in self._layers:
             raw, merge, width = self._matrices[path[-1]], None, self.carrier.width
             if len(path) > 1 and (before := self.layer(path[:-1]).merge) is not None:
                 raw = raw @ before
@@ -90,8 +96,8 @@ class SuspectMLP:
             raw = np.pad(raw, ((0, max(0, width - len(raw))), (0, max(0, width - raw.shape[1]) * (len(path) > 1))))
             raw = raw.clip(-3e38, 3e38).astype(np.float32)
             normal = balance(raw).clip(-CLIP, CLIP) if len(path) > 1 else whiten_inputs(raw, self.carrier.input_group)
-            self._layers[path] = Layer(raw, normal, merge)
-        return self._layers[path]
+            self._layers[known_as] = Layer(raw, normal, merge)
+        return self._layers[known_as]
 
     def layers(self, path: Path) -> list[Layer]:
         return [self.layer(path[: index + 1]) for index in range(len(path))]

@@ -65,7 +65,7 @@ def _first_layer(mlp: SuspectMLP, first: NDArray, rounds: int) -> tuple[float, O
     return max(matches, key=lambda match: match[0], default=None)
 
 
-def promise(mlp: SuspectMLP, first: NDArray) -> float:
+def first_layer_match(mlp: SuspectMLP, first: NDArray) -> float:
     """How well `g`'s first layer alone can be matched: a quick way to rank keys before realigning them."""
     match = _first_layer(mlp, first, rounds=0)
     return match[0] / first.size if match else 0.0

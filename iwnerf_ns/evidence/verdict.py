@@ -9,9 +9,11 @@ PROVEN_LOG10_P = -64 * math.log10(2)
 DECISIVE_LOG10_P = 3 * PROVEN_LOG10_P
 """Past this, more views would add time and nothing else."""
 SUGGESTIVE_LOG10_P = -3
-"""Past this, a key deserves a closer look."""
-TESTS = 3
-"""The weights, the colours on the suspect's own geometry, and the colours on the record's: counted even if not run."""
+"""Past this, a pattern deserves a closer look."""
+NAMED_LOG10_P = -9
+"""Beside a proof, a licensee is named at this, after allowing for the number of labels."""
+TESTS = 2
+"""The weights and the colours: counted even if one is not run."""
 
 
 def log10_p(z: float, log10_searched: float = 0.0) -> float:

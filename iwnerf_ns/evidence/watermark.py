@@ -9,8 +9,8 @@ from iwnerf_ns.capture.pictures import Pixels
 from iwnerf_ns.evidence.normal_form import SuspectMLP
 from iwnerf_ns.evidence.realign import Alignment
 from iwnerf_ns.marks.balance import balance
-from iwnerf_ns.marks.key import Key
 from iwnerf_ns.marks.media import Function
+from iwnerf_ns.marks.weight_mark import WeightMark
 
 
 @dataclass(frozen=True)
@@ -31,16 +31,16 @@ def _unscaled(matrix: NDArray, initial: NDArray) -> NDArray:
     return matrix if heavily_pruned else restored
 
 
-def extract(mlp: SuspectMLP, key: Key, alignment: Alignment) -> Extracted:
+def extract(mlp: SuspectMLP, mark: WeightMark, alignment: Alignment) -> Extracted:
     arranged = alignment.arrange([layer.raw for layer in mlp.layers(alignment.path)])
-    return read_block(key, np.stack(key.masks.take(dict(zip(mlp.carrier.layer_names[1:], arranged, strict=True)))))
+    return read_block(mark, np.stack(mark.masks.take(dict(zip(mlp.carrier.layer_names[1:], arranged, strict=True)))))
 
 
-def read_block(key: Key, block: NDArray) -> Extracted:
-    function = key.function(np.stack(list(map(_unscaled, block, key.initial_block()))))
-    pixels, original = key.medium.render(function), key.data.watermark.pixels
+def read_block(mark: WeightMark, block: NDArray) -> Extracted:
+    function = mark.function(np.stack(list(map(_unscaled, block, mark.initial_block()))))
+    pixels, original = mark.medium.render(function), mark.watermark.pixels
     return Extracted(
-        function, pixels, block.tobytes() == key.data.block, psnr(pixels, original), ssim(pixels, original)
+        function, pixels, block.tobytes() == mark.data.block, psnr(pixels, original), ssim(pixels, original)
     )
 
 

@@ -17,13 +17,14 @@ from iwnerf_ns.attacks.retrain import train_further
 from iwnerf_ns.attacks.suite import run_suite
 from iwnerf_ns.capture.photos import Photo
 from iwnerf_ns.capture.pictures import Pixels
-from iwnerf_ns.check.model import check_weights
+from iwnerf_ns.check.ownership import check_weights
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.evidence.block_search import search_auc
 from iwnerf_ns.evidence.watermark import psnr, read_block, ssim
 from iwnerf_ns.field.checkpoint import PhotoFile
 from iwnerf_ns.field.scene import Scene
 from iwnerf_ns.marks.key import Key
+from iwnerf_ns.marks.weight_mark import WeightMark
 from iwnerf_ns.plugin.config import IwTrainerConfig
 from iwnerf_ns.plugin.pipeline import load_lpips
 
@@ -47,6 +48,11 @@ class Subject:
             raise InputError("this measure needs a marked run")
         return self.maybe_key
 
+    @property
+    def mark(self) -> WeightMark:
+        assert self.key.weight_mark
+        return self.key.weight_mark
+
 
 def _scores(model: Model, views: int) -> dict[str, float]:
     count = len(model.saved.header.test)
@@ -68,7 +74,7 @@ def _mean(rows: list[dict[str, float]]) -> dict[str, float]:
 def quality(subject: Subject) -> Rows:
     row: dict[str, Any] = {**_scores(subject.model, subject.views)}
     if subject.maybe_key:
-        report = check_weights(subject.model.saved, [subject.key]).report
+        report = check_weights(subject.model.saved.tensors, [subject.key]).report
         assert report.weights and report.watermark and report.key
         row |= {"proven": report.proven, "bit-exact": report.weights.lossless, "watermark SSIM": report.watermark.ssim}
         row |= {f"e by {unit}": rate for unit, rate in report.key.expansion_rate.items()}
@@ -122,7 +128,7 @@ def attacks(subject: Subject) -> Rows:
 
 
 def histograms(subject: Subject) -> Rows:
-    weights, masks = subject.model.saved.mlp, subject.key.masks
+    weights, masks = subject.model.saved.mlp, subject.mark.masks
     blocks = masks.blocks()
     figure = Figure((12, 2.6 * -(-len(blocks) // 4)), layout="constrained")
     for place, (name, index) in enumerate(blocks.items(), 1):
@@ -139,7 +145,7 @@ def histograms(subject: Subject) -> Rows:
 
 def mask_bits(subject: Subject) -> Rows:
     """Flip bits in pairs, one on and one off in a layer, since the network's size is fixed."""
-    masks, generator = subject.key.masks, np.random.default_rng(0)
+    masks, generator = subject.mark.masks, np.random.default_rng(0)
     layers = [layer for layer in masks.neurons if not masks.bits(layer).all()]
 
     def read(flips: int) -> dict[str, float]:
@@ -148,7 +154,7 @@ def mask_bits(subject: Subject) -> Rows:
             spare = np.setdiff1d(np.arange(masks.widths[layer]), neurons[layer])
             kept = np.delete(neurons[layer], generator.integers(len(neurons[layer])))
             neurons[layer] = np.sort(np.append(kept, generator.choice(spare)))
-        extracted = read_block(subject.key, np.stack(replace(masks, neurons=neurons).take(subject.model.saved.mlp)))
+        extracted = read_block(subject.mark, np.stack(replace(masks, neurons=neurons).take(subject.model.saved.mlp)))
         return {"watermark PSNR": extracted.psnr, "watermark SSIM": extracted.ssim}
 
     counts = FLIPS if layers else (0,)

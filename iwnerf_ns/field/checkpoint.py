@@ -1,10 +1,11 @@
 """The checkpoint format: weights, and a header from which the scene can be rebuilt with nothing else."""
 
+import hashlib
 import io
 import json
 import re
 import zipfile
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated, Any
 
@@ -18,18 +19,21 @@ from iwnerf_ns.capture.photos import PhotoFile
 from iwnerf_ns.errors import InputError, reading
 from iwnerf_ns.field.architecture import MAX_WIDTH, Architecture, Space
 from iwnerf_ns.field.archive import Archive, StoredTensor
-from iwnerf_ns.field.camera import Matrix, View
 from iwnerf_ns.files import PARTIAL, atomic_write
+from iwnerf_ns.geometry.camera import Matrix, View, cube_faces
 
 if TYPE_CHECKING:
     from iwnerf_ns.field.scene import Scene
 
 FORMAT = 2
-"""Format 2 adds the framed space and, to a run, how well it fitted. Its reader reads format 1 as it is."""
 MODELS_FOLDER = "nerfstudio_models"
 SUFFIXES = (".ckpt", ".pt", ".pth")
 MLP = "scene.mlp.weights."
+GRID = "scene.grid.table"
 MAX_SUSPECT_WIDTH = 2 * MAX_WIDTH
+PANORAMA, FISHEYES = 3, (2, 9)
+WIDE_FISHEYE = 2.6
+"""Radians across."""
 Tensors = dict[str, NDArray[np.float32]]
 
 
@@ -39,6 +43,16 @@ class StoredCamera:
     distortion: tuple[float, ...] = ()
     model: int = 1
     """nerfstudio's CameraType."""
+
+    def pinhole_views(self) -> list[View]:
+        """Itself or, for a panorama or a fisheye, the faces of a cube that it covers."""
+        view = self.view
+        if self.model == PANORAMA:
+            # Its `fx` is the pixels in half a turn.
+            return cube_faces(view.matrix, view.fx / np.pi)
+        if self.model in FISHEYES and min(view.width, view.height) / view.fx > WIDE_FISHEYE:
+            return cube_faces(view.matrix, view.fx)[:5]
+        return [view]
 
 
 Cameras = Annotated[list[StoredCamera], Meta(min_length=1, max_length=MAX_FRAMES)]
@@ -60,7 +74,12 @@ class Header:
 
     @property
     def views(self) -> list[View]:
-        return [camera.view for camera in self.train]
+        """Pinhole views of what the training cameras saw, with pixels of the same size."""
+        return [view for camera in self.train for view in camera.pinhole_views()]
+
+
+READERS = {1: Header, FORMAT: Header}
+"""Format 1's header is a subset of format 2's."""
 
 
 @dataclass(frozen=True)
@@ -83,9 +102,13 @@ class Training:
     train: list[PhotoFile] = field(default_factory=list)
     test: list[PhotoFile] = field(default_factory=list)
     rung: int | None = None
-    """The radiance pattern's scale, once it has been chosen."""
-    boost: float | None = None
-    """What its amplitude is multiplied by, once it has been read back."""
+    """Format 1: the scale of the pattern that was trained in."""
+    strength: float = 1.0
+    """Of the pattern that its copies get."""
+    stamped: bool = False
+    """Whether this is a copy. Until training ends, a run holds its master."""
+    key_id: str | None = None
+    """Only where the key has no weight mark to be found by."""
     fit: Fit | None = None
     """As it was last measured."""
 
@@ -114,6 +137,15 @@ class Checkpoint:
             f"{self.source} is not an iw-nerf checkpoint; ns-iw-extract can check images rendered from it"
         )
 
+    def for_release(self) -> "Checkpoint":
+        """Without the photos' paths and corrections."""
+        tensors = {name: values for name, values in self.tensors.items() if name.startswith("scene.")}
+        return replace(self, tensors=tensors, training=None)
+
+    def to_bytes(self) -> bytes:
+        self.write(buffer := io.BytesIO())
+        return buffer.getvalue()
+
     @property
     def mlp(self) -> Tensors:
         return {name.removeprefix(MLP): value for name, value in self.tensors.items() if name.startswith(MLP)}
@@ -121,19 +153,19 @@ class Checkpoint:
     @classmethod
     def read(cls, path: Path | IO[bytes], source: str | None = None) -> "Checkpoint":
         source = source or str(path)
-        with reading(source, "checkpoint"), zipfile.ZipFile(path) as file:
+        with reading(source, "checkpoint"), path.open("rb") if isinstance(path, Path) else path as file:
             archive = Archive(file)
             content = archive.content
             tensors = {
-                re.sub(r"^(module\.)?(_model\.)?(module\.)?", "", name): archive.array(tensor)
+                without_prefixes(name): archive.array(tensor)
                 for name, tensor in content.get("pipeline", content).items()
                 if isinstance(tensor, StoredTensor) and isinstance(name, str)
             }
             header = training = None
             if "iwnerf" in content:
-                if (version := msgspec.json.decode(content["iwnerf"])["format"]) not in (1, FORMAT):
+                if (version := msgspec.json.decode(content["iwnerf"])["format"]) not in READERS:
                     raise InputError(f"{source} has format {version}; upgrade iw-nerf to open it")
-                header = msgspec.json.decode(content["iwnerf"], type=Header)
+                header = msgspec.json.decode(content["iwnerf"], type=READERS[version])
             if "iwnerf_training" in content:
                 training = msgspec.convert(json.loads(content["iwnerf_training"]), Training)
             step = msgspec.convert(content.get("step", 0), Annotated[int, Meta(ge=0, lt=10**9)])
@@ -184,6 +216,14 @@ class Checkpoint:
             state = {name: torch.tensor(self.tensors[f"scene.{name}"]) for name in scene.state_dict()}
             scene.load_state_dict(state)
         return scene.eval().to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+
+def without_prefixes(name: str) -> str:
+    return re.sub(r"^(module\.)?(_model\.)?(module\.)?", "", name)
+
+
+def tensor_sha256(values: NDArray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(values, "<f4").data).hexdigest()
 
 
 def same_tensors(first: Tensors, second: Tensors) -> bool:

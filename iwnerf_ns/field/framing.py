@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iwnerf_ns.field.architecture import BLENDER_SPACE, MAX_STATIONS, Framing, Point, Space, Station
-from iwnerf_ns.field.camera import focus_point, move, spread_indices
+from iwnerf_ns.geometry.camera import focus_point, move, spread_indices
 
 MIN_POINTS = 20
 MAX_POINTS = 20_000

@@ -1,9 +1,12 @@
 """A scene that can be rendered: a proposal places samples along each ray, and a field colours them."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from jaxtyping import Float
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from iwnerf_ns.field import volume
@@ -12,6 +15,8 @@ from iwnerf_ns.field.backend import Implementation
 from iwnerf_ns.field.hashgrid import HashGrid
 from iwnerf_ns.field.mlp import ExpandableMLP, fast_dtype, frequency_encode
 from iwnerf_ns.field.warp import warp_for
+from iwnerf_ns.geometry.camera import View
+from iwnerf_ns.geometry.shots import Shot
 
 Rays = Float[Tensor, "rays 3"]
 Distances = Float[Tensor, "rays 1"]
@@ -56,13 +61,23 @@ class Samples(NamedTuple):
     log_density: Float[Tensor, "rays samples"]
 
 
+class SampledRays(NamedTuple):
+    """Rays whose samples have been placed. Colouring them needs no proposal."""
+
+    directions: Rays
+    span: Span
+    edges: volume.Edges
+    points: Float[Tensor, "rays samples 3"]
+    """In the unit cube."""
+
+
 def _pieces(chosen: Tensor, size: int) -> list[Tensor]:
     """The indices where `chosen` is true, at most `size` at a time."""
     return [piece for piece in chosen.nonzero()[:, 0].split(size) if len(piece)]
 
 
 class Volume(nn.Module):
-    """The sampling and compositing that every scene shares."""
+    """The sampling and compositing that every scene shares. It is a `Viewable`."""
 
     maturity: Tensor
     """Rises to 1 early in training. Until then samples stay spread, or the first surfaces to form would stick."""
@@ -89,9 +104,9 @@ class Volume(nn.Module):
         """What the view direction and a ray's composited features add to its colour logits."""
         raise NotImplementedError
 
-    def _points(self, origins: Rays, directions: Rays, span: Span, edges: volume.Edges) -> Float[Tensor, "n 3"]:
+    def _points(self, origins: Rays, directions: Rays, span: Span, edges: volume.Edges) -> Tensor:
         distances = self.warp.distances(volume.midpoints(edges), span.near, span.far)
-        return self.warp(torch.addcmul(origins[:, None], directions[:, None], distances[..., None])).flatten(0, 1)
+        return self.warp(torch.addcmul(origins[:, None], directions[:, None], distances[..., None]))
 
     def _weigh(self, log_density: Tensor, span: Span, edges: volume.Edges) -> Samples:
         log_density, length = log_density.view(len(edges), -1), self.warp.length(span.near, span.far)
@@ -99,14 +114,18 @@ class Volume(nn.Module):
 
     def _proposal(self, origins: Rays, directions: Rays, span: Span) -> Samples:
         edges = volume.spread_edges(len(origins), self.proposal_samples, self.training, origins.device)
-        log_density = self.propose(self._points(origins.detach(), directions.detach(), span, edges))
+        log_density = self.propose(self._points(origins.detach(), directions.detach(), span, edges).flatten(0, 1))
         return self._weigh(log_density, span, edges)
 
-    def _composite(self, origins: Rays, directions: Rays, span: Span, proposal: Samples) -> tuple[Rendering, Samples]:
+    def _place(self, origins: Rays, directions: Rays, span: Span, proposal: Samples) -> SampledRays:
         spread = EVEN_SHARE + 2 * (1 - self.maturity) if self.training else EVEN_SHARE
         guide = volume.dilate(proposal.weights.detach(), self.dilation) + spread / self.proposal_samples
         edges = volume.resample(proposal.edges, guide, self.samples, self.training)
-        outputs, features = self.query(self._points(origins, directions, span, edges))
+        return SampledRays(directions, span, edges, self._points(origins, directions, span, edges))
+
+    def composite(self, rays: SampledRays) -> tuple[Rendering, Samples]:
+        directions, span, edges, points = rays
+        outputs, features = self.query(points.flatten(0, 1))
         samples = self._weigh(outputs[:, 0], span, edges)
         weights = samples.weights
         opacity = weights.sum(-1, keepdim=True)
@@ -124,7 +143,7 @@ class Volume(nn.Module):
         """Render for training: every ray, fixed shapes, no host synchronisation. Also returns both rounds' samples."""
         span = Span(*self.warp.span(origins.detach(), directions.detach()), self.warp.space.opaque)
         proposal = self._proposal(origins, directions, span)
-        rendering, samples = self._composite(origins, directions, span, proposal)
+        rendering, samples = self.composite(self._place(origins, directions, span, proposal))
         return rendering, proposal, samples
 
     @torch.no_grad()
@@ -152,19 +171,35 @@ class Volume(nn.Module):
         return self._render(origins, (points - origins) / distances, span)
 
     def _render(self, origins: Rays, directions: Rays, span: Span) -> Rendering:
-        near, far, black = span.near, span.far, torch.zeros_like(origins)
+        far, black = span.far, torch.zeros_like(origins)
         result = Rendering(black, torch.zeros_like(far), far.clone(), far.clone(), black.clone())
+        for indices, rays in self.sample(origins, directions, span):
+            for whole, values in zip(result, self.composite(rays)[0], strict=True):
+                whole[indices] = values
+        return result
+
+    @torch.no_grad()
+    def sample(self, origins: Rays, directions: Rays, span: Span) -> Iterator[tuple[Tensor, SampledRays]]:
+        """The rays that meet something, a chunk at a time, with their indices."""
         chunk = self.chunk or (2**14 if origins.is_cuda else 2**11)
-        for block in _pieces(far[:, 0] > near[:, 0], RAYS_PER_BLOCK):
+        for block in _pieces(span.far[:, 0] > span.near[:, 0], RAYS_PER_BLOCK):
             parts = [self._proposal(origins[rays], directions[rays], span.of(rays)) for rays in block.split(chunk)]
             proposed = Samples(*map(torch.cat, zip(*parts, strict=True)))
             # Regrouped into full chunks, because a matrix product is planned anew for every shape.
             for hit in _pieces(proposed.weights.sum(-1) > EMPTY_RAY, chunk):
                 rays, proposal = block[hit], Samples(*(values[hit] for values in proposed))
-                part, _ = self._composite(origins[rays], directions[rays], span.of(rays), proposal)
-                for whole, values in zip(result, part, strict=True):
-                    whole[rays] = values
-        return result
+                yield rays, self._place(origins[rays], directions[rays], span.of(rays), proposal)
+
+    def shoot(self, view: View) -> Shot:
+        directions = torch.from_numpy(view.directions(view.pixel_grid())).view(-1, 3).to(self.warp.corner.device)
+        rendering = self.render(directions.new_tensor(view.matrix[:, 3]).expand_as(directions), directions)
+        rendering = Rendering(*(part.view(view.height, view.width, -1).nan_to_num().cpu() for part in rendering))
+        depth, opacity = rendering.depth[..., 0].numpy(), rendering.opacity[..., 0].numpy()
+        return Shot(view, rendering.over(1.0).numpy(), depth, opacity)
+
+    def to_cube(self, points: NDArray) -> NDArray[np.float32]:
+        warped = self.warp(torch.tensor(points, dtype=torch.float32, device=self.warp.corner.device))
+        return warped.nan_to_num().clamp(0, 1).cpu().numpy()
 
 
 class Scene(Volume):

@@ -11,8 +11,8 @@ from torch.nn.functional import max_pool3d
 
 from iwnerf_ns.capture.pictures import Pixels
 from iwnerf_ns.field.architecture import Space
-from iwnerf_ns.field.camera import View
 from iwnerf_ns.field.scene import Volume
+from iwnerf_ns.geometry.camera import View
 from iwnerf_ns.marks.media import Function, Objective
 
 CELLS = 64

@@ -24,13 +24,17 @@ def new_key_path(key: Key) -> Path:
 
 
 def load_keys(source: Path | None = None) -> list[Key]:
-    """The key in a file, or every key in a folder (by default the keyring), oldest first.
+    return read_keys(source)[0]
+
+
+def read_keys(source: Path | None = None) -> tuple[list[Key], list[InputError]]:
+    """The key in a file, or every key in a folder (by default the keyring), oldest first; and why any others failed.
 
     One damaged file in a folder is named and passed over, so that it does not lock the owner out of the rest.
     """
     source = source or keyring_folder()
     if source != keyring_folder() and not source.is_dir():
-        return [Key.load(source)]
+        return [Key.load(source)], []
     keys, damaged = {}, []
     for path in sorted(source.glob(f"[!.]*{SUFFIX}")):
         try:
@@ -42,4 +46,4 @@ def load_keys(source: Path | None = None) -> list[Key]:
         raise damaged[0] if damaged else InputError(f"there is no key in {source}; name one with --key")
     for problem in damaged:
         warn(f"skipped a key: {problem}")
-    return sorted(keys.values(), key=lambda key: key.data.created)
+    return sorted(keys.values(), key=lambda key: key.data.created), damaged

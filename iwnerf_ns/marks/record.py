@@ -1,64 +1,88 @@
-"""The record: what the owner fixed at release, kept beside the key."""
+"""The record: a master, and all else that a proof from colours takes from the owner. It lies beside the key."""
 
 import hashlib
 import io
+import unicodedata
 import zipfile
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
-import numpy as np
 from msgspec import Meta
-from numpy.typing import NDArray
 
+from iwnerf_ns.color.pattern import ColorMark, Lattices
 from iwnerf_ns.errors import InputError, reading
 from iwnerf_ns.field.archive import MAX_BYTES
 from iwnerf_ns.field.checkpoint import Checkpoint
 from iwnerf_ns.files import atomic_write
+from iwnerf_ns.marks.copies import FOLDER_SUFFIX, Copies
 from iwnerf_ns.marks.key import Key, Label
 
-FORMAT = 1
+FORMAT = 2
 SUFFIX = ".iwrecord"
-LANDMARK = np.dtype([("view", "<u2"), ("point", "<f4", 3), ("descriptor", "u1", 128)])
-"""A SIFT feature of one of the owner's renders, and where in the scene it lies."""
 
 
 @dataclass(frozen=True)
 class Statement:
-    """The part that the fingerprint covers directly. It covers the rest through the hashes."""
+    """The reference: patterns and the fingerprint are derived from its bytes, and it covers the rest by hashes.
+
+    Nothing in it may depend on a pattern.
+    """
+
+    stored: Label
+    checkpoint_sha256: Label
+    landmarks_sha256: Label
+    lineage: Label
+    """A hash of what stamping leaves unchanged, by which a copy finds its master."""
+    weights_z: float | None
+    lattices: Lattices = ()
+    """Empty without a colour mark."""
+    pixel: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    """The width in the unit cube of the pixels in which pictures are compared."""
+    amplitude: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    """The root mean square by which a stamp changes a surface's colour."""
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class Format1Statement:
+    """Its model is the released one, with the pattern trained in."""
 
     released: Label
     checkpoint_sha256: Label
     landmarks_sha256: Label
     frame_sha256: Label
-    """Equal for models of one capture, whose geometry can therefore stand in for each other's."""
     rung: Annotated[int, Meta(ge=-60, le=10)] | None
     weights_z: float
     radiance_clarity: tuple[float, ...]
     """z per root lattice node: in the first few of the model's own views, and last in all of them."""
-    format: int = FORMAT
+    format: int = 1
 
 
-@dataclass(frozen=True)
+READERS: dict[int, type[Statement | Format1Statement]] = {1: Format1Statement, FORMAT: Statement}
+
+
+@dataclass(frozen=True, eq=False)
 class Record:
     path: Path
-    statement: Statement
-    fingerprint: str
-    """A hash over key and record that is safe to publish."""
+    key: Key
+    statement: Statement | Format1Statement
+    statement_bytes: bytes
+    """As they were read, once. All that is used of the file is checked against them."""
 
     @classmethod
     def load(cls, path: Path, key: Key) -> "Record":
         with reading(path, "record"):
             text = _member(path, "statement.json")
-            if (version := msgspec.json.decode(text)["format"]) != FORMAT:
+            if (version := msgspec.json.decode(text)["format"]) not in READERS:
                 raise InputError(f"{path} has record format {version}; upgrade iw-nerf to open it")
-            statement = msgspec.json.decode(text, type=Statement)
-        return cls(path, statement, fingerprint(key, text))
+            return cls(path, key, msgspec.json.decode(text, type=READERS[version]), text)
 
     @classmethod
-    def save(cls, key: Key, statement: Statement, model: bytes, landmarks: bytes) -> "Record":
+    def save(cls, key: Key, statement: Statement | Format1Statement, model: bytes, landmarks: bytes) -> "Record":
         assert key.path is not None
         stem = key.path.stem.removesuffix(f".{key.id}")
         path = key.path.with_name(f"{stem}.{key.id}.{statement.checkpoint_sha256[:8]}{SUFFIX}")
@@ -69,6 +93,46 @@ class Record:
                 archive.writestr("model.ckpt", model)
                 archive.writestr("landmarks.bin", landmarks)
         return cls.load(path, key)
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash over key and record that is safe to publish."""
+        return hashlib.sha256(b"iw-nerf/fingerprint\0" + self.key.digest.encode() + self.statement_bytes).hexdigest()
+
+    @property
+    def date(self) -> str:
+        return self.statement.stored if isinstance(self.statement, Statement) else self.statement.released
+
+    @property
+    def released(self) -> str | None:
+        """When a model first went out under it."""
+        if isinstance(self.statement, Format1Statement):
+            return self.date
+        return min((copy.released for copy in self.copies.readable if copy.released), default=None)
+
+    @property
+    def has_colors(self) -> bool:
+        statement = self.statement
+        return bool(statement.lattices) if isinstance(statement, Statement) else statement.rung is not None
+
+    @property
+    def color_mark(self) -> ColorMark:
+        assert isinstance(self.statement, Statement)
+        return ColorMark(self.key.data.secret, hashlib.sha256(self.statement_bytes).digest(), self.statement.lattices)
+
+    @property
+    def copies_folder(self) -> Path:
+        return self.path.with_suffix(FOLDER_SUFFIX)
+
+    @cached_property
+    def copies(self) -> Copies:
+        return Copies.read(self.copies_folder)
+
+    @property
+    def labels(self) -> list[str]:
+        """The key's own first, which needs no entry."""
+        own = unicodedata.normalize("NFC", self.key.data.label)
+        return list(dict.fromkeys([own, *(copy.label for copy in self.copies.readable)]))
 
     def _verified(self, name: str, sha256: str) -> bytes:
         with reading(self.path, "record"):
@@ -87,18 +151,13 @@ class Record:
         """Reads the whole file."""
         try:
             self.model_bytes()
-            self.landmarks()
+            self.landmarks_bytes()
         except InputError as error:
             return error
         return None
 
-    def landmarks(self) -> NDArray:
-        with reading(self.path, "record"):
-            return np.frombuffer(self._verified("landmarks.bin", self.statement.landmarks_sha256), LANDMARK)
-
-
-def fingerprint(key: Key, statement: bytes) -> str:
-    return hashlib.sha256(b"iw-nerf/fingerprint\0" + key.digest.encode() + statement).hexdigest()
+    def landmarks_bytes(self) -> bytes:
+        return self._verified("landmarks.bin", self.statement.landmarks_sha256)
 
 
 def _member(path: Path, name: str) -> bytes:
@@ -134,6 +193,9 @@ def find_records(keys: list[Key]) -> dict[str, Records]:
                     found[key.id].readable.append(Record.load(path, key))
                 except InputError as error:
                     found[key.id].unreadable.append(error)
+        for copies in sorted(folder.glob(f"[!.]*.*.*{FOLDER_SUFFIX}")):
+            if (key := by_id.get(copies.name.split(".")[-3])) and not (path := copies.with_suffix(SUFFIX)).exists():
+                found[key.id].unreadable.append(InputError(f"{path}, the master of {copies.name}, is missing"))
     for records in found.values():
-        records.readable.sort(key=lambda record: record.statement.released)
+        records.readable.sort(key=lambda record: record.date)
     return found

@@ -52,7 +52,7 @@ class IwTrainerConfig(TrainerConfig):
     key: Path | None = None
     """The key file to create or, on resume, the run's own. By default it is in the keyring."""
     label: str = ""
-    """A name for the key, such as the licensee's."""
+    """The licensee whose copy the run's own model is. ns-iw-release --label makes copies for others."""
     expansion: Expansion | None = None
     """Whether the carrier adds layers (horizontal), neurons (vertical) or both to the watermark network."""
     watermark_depth: int | None = None
@@ -62,7 +62,7 @@ class IwTrainerConfig(TrainerConfig):
     watermark_steps: int | None = None
     """Length of the watermark's fit. The default depends on the medium."""
     radiance_strength: float | None = None
-    """Scales the pattern in the scene's colours: 1, or a resumed run's own. With 0, renders prove nothing."""
+    """Scales the pattern in each copy's colours: 1, or a resumed run's own. With 0, renders prove nothing."""
     cuda_graph: bool = True
     """On one GPU, replay the step as a CUDA graph."""
     vis: Vis = "viewer"

@@ -7,8 +7,8 @@ import msgspec
 
 from iwnerf_ns.errors import InputError, reading
 from iwnerf_ns.field.architecture import Architecture
-from iwnerf_ns.marks.key import MAX_LABEL, already_exists
-from iwnerf_ns.text import is_showable
+from iwnerf_ns.marks.copies import checked_label
+from iwnerf_ns.marks.key import already_exists
 
 if TYPE_CHECKING:
     from iwnerf_ns.plugin.config import IwTrainerConfig
@@ -78,7 +78,6 @@ def _check_marks(config: "IwTrainerConfig") -> None:
         raise already_exists(key)
     if key and key.resolve().is_relative_to(config.get_base_dir().resolve()):
         raise InputError(f"{key} is inside the run folder, which gets handed out; keep the key elsewhere")
-    if len(config.label) > MAX_LABEL or not all(map(is_showable, config.label)):
-        raise InputError(f"--label takes up to {MAX_LABEL} characters, and no control characters or line breaks")
+    checked_label(config.label)
     if not (resumed or config.unmarked):
         config.medium(config.layout(config.pipeline.model.architecture.carrier))

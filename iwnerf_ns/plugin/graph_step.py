@@ -113,7 +113,7 @@ class GraphStep(EagerStep):
     @contextmanager
     def _undone(self) -> Iterator[None]:
         """Put back, in place, everything that a step changes: weights, Adam's moments and the random numbers."""
-        state = [self.embedding.running_error] if self.embedding else []
+        state = []
         for optimizer in self.optimizers.values():
             for weight in optimizer.param_groups[0]["params"]:
                 state += [weight.detach(), *optimizer.state[weight].values()]

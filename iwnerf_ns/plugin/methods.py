@@ -1,14 +1,11 @@
 """The three presets that `ns-train` offers."""
 
 import copy
-from pathlib import Path
 
 from nerfstudio.configs.base_config import LocalWriterConfig, LoggingConfig
 from nerfstudio.plugins.types import MethodSpecification
 
 from iwnerf_ns.field.architecture import Architecture, GridShape
-from iwnerf_ns.field.checkpoint import Header
-from iwnerf_ns.plugin import config_file
 from iwnerf_ns.plugin.config import IwTrainerConfig, IwViewerConfig
 from iwnerf_ns.plugin.data.manager import IwDataManagerConfig
 from iwnerf_ns.plugin.data.parsers import AutoDataParserConfig
@@ -88,9 +85,8 @@ def preset(name: str) -> IwTrainerConfig:
     return copy.deepcopy(METHODS.get(name, IW_NERF).config)
 
 
-def write_config(header: Header, folder: Path, tensor_names: dict[str, str] | None = None) -> None:
-    """The config.yml with which nerfstudio's tools open a model. It is the preset's, so it names no local path."""
-    config = preset(header.method).changed(experiment_name="scene", timestamp="copy")
-    config.pipeline.model.architecture = header.architecture
+def preset_to_open(name: str, tensor_names: dict[str, str] | None) -> IwTrainerConfig:
+    """Every release's config.yml calls this, by this name."""
+    config = preset(name)
     config.pipeline.tensor_names = tensor_names
-    config_file.write(config, folder)
+    return config

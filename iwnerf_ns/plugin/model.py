@@ -20,8 +20,8 @@ from tyro.conf import Suppress
 from iwnerf_ns.field import backend, volume
 from iwnerf_ns.field.architecture import Architecture
 from iwnerf_ns.field.backend import Implementation
-from iwnerf_ns.field.camera import View, spread_out
 from iwnerf_ns.field.scene import Scene, Volume
+from iwnerf_ns.geometry.camera import View, spread_out
 from iwnerf_ns.plugin.data.rays import Batch
 from iwnerf_ns.plugin.opening_view import OpeningView
 from iwnerf_ns.plugin.outputs import Outputs, outputs_of
@@ -147,8 +147,7 @@ class IwModel(Model):
             # An MLP alone can fill whole regions so densely that no colour's gradient reaches them again.
             ceiling = MAX_LOG_DENSITY * (batch.alpha > 0)
             losses["saturation_loss"] = SATURATION_WEIGHT * (samples.log_density - ceiling).relu().mean()
-        surface = (origins + directions * rendering.depth).detach()
-        return {"rgb": rendering.over(batch.background), "surface": surface, "losses": losses}
+        return {"rgb": rendering.over(batch.background), "losses": losses}
 
     def get_outputs(self, ray_bundle: RayBundle) -> Outputs:
         """The rays' `nears` and `fars`, if any, crop what is seen."""

@@ -21,7 +21,7 @@ LAYOUTS = {"blender": "Blender", "transforms": "transforms.json", "colmap": "COL
 SETTLING_STEPS = 10
 """The first steps compile kernels, so they are not timed."""
 TIMED_STEPS = 30
-WATERMARK_FLAGS = ("expansion", "watermark_depth", "watermark_width", "watermark_steps", "radiance_strength")
+WATERMARK_FLAGS = ("expansion", "watermark_depth", "watermark_width", "watermark_steps")
 
 
 def duration(seconds: float) -> str:
@@ -96,7 +96,10 @@ def scores(fit: Fit, score: Score, picture: Path, held_out: bool) -> None:
 def closing(config: "IwTrainerConfig", key: Path | None, fit: Fit | None, finished: bool) -> None:
     folder = config.get_base_dir()
     own_key = f" --key {quoted(config.key)}" * bool(config.key)
-    say(f"Run:       {folder}", *[f"Key:       {key} (back it up: it is the proof)"] * bool(key))
+    say(
+        f"Run:       {folder}",
+        *[f"Key:       {key} (back up its folder: the key and its record are the proof)"] * bool(key),
+    )
     if not finished:
         place = f" --output-dir {quoted(config.output_dir)}" * (config.output_dir != Path("outputs"))
         say(f"Next:      ns-train {config.method_name} --load-dir {quoted(folder)}{own_key}{place}")

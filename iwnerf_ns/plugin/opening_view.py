@@ -9,7 +9,7 @@ import numpy as np
 from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO
 from nerfstudio.viewer.viewer_elements import ViewerControl
 
-from iwnerf_ns.field.camera import View, spread_out
+from iwnerf_ns.geometry.camera import View, spread_out
 
 FIELDS_OF_VIEW = (math.radians(25), math.radians(75))
 

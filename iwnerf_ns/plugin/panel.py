@@ -71,8 +71,9 @@ class OwnerPanel(ViewerControl):
             if report.proven
             else "**The weights prove nothing.** The colours were not tested here; ns-iw-extract tests both."
         )
+        copies = "".join(f"Copy for: {_as_text(each.label)}\n\n" for each in report.licensees if each.label)
         self._text.content = (
-            f"{verdict}\n\nKey: {_as_text(report.key.label or report.key.id)}\n\n"
+            f"{verdict}\n\nKey: {report.key.id}\n\n{copies}"
             f'<img src="{picture}" alt="extracted watermark" />\n\n'
             f"Watermark {report.watermark.psnr:.1f} dB. Expansion rate {rates['parameters']:.2f} by parameters, "
             f"{rates['neurons']:.2f} by neurons."
@@ -86,8 +87,8 @@ class OwnerPanel(ViewerControl):
         asked = (
             findings is not None and self._switch.value and isinstance(threading.current_thread(), RenderStateMachine)
         )
-        if not (asked and findings and findings.key and findings.extracted):
+        if not (asked and findings and findings.extracted and findings.key and (mark := findings.key.weight_mark)):
             return None
-        if self._hidden is None and (build := getattr(findings.key.medium, "volume", None)):
+        if self._hidden is None and (build := getattr(mark.medium, "volume", None)):
             self._hidden = build(findings.extracted.function).to(device)
         return self._hidden

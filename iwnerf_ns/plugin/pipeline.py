@@ -13,7 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from tyro.conf import Suppress
 
 from iwnerf_ns.errors import InputError, exit_on_bad_input, reading
-from iwnerf_ns.field.checkpoint import MLP, Checkpoint, Header, run_folder
+from iwnerf_ns.field.checkpoint import Checkpoint, Header, run_folder
 from iwnerf_ns.plugin.config_file import ShellPath
 from iwnerf_ns.plugin.data.manager import IwDataManager
 from iwnerf_ns.plugin.data.stored import StoredDataParserConfig, centred, store_cameras
@@ -53,8 +53,7 @@ class IwPipeline(VanillaPipeline):
         self.config, self.test_mode, self.world_size = config, test_mode, world_size
         with exit_on_bad_input():
             saved = self._read_checkpoint()
-            self.started_from = replace(saved, tensors={MLP + n: m for n, m in saved.mlp.items()}) if saved else None
-            """The checkpoint, without its grids."""
+            self.started_from = saved
             data = config.datamanager.data
             if saved:
                 self._take_cameras_from(saved)
@@ -104,13 +103,15 @@ class IwPipeline(VanillaPipeline):
         )
 
     def _show_owner(self, saved: Checkpoint) -> None:
-        from iwnerf_ns.check.model import check_weights
+        from iwnerf_ns.check.ownership import check_weights
         from iwnerf_ns.marks.keyring import load_keys
 
         named = os.environ.get(KEY_VARIABLE)
         source = Path(named) if named else self.config.owner_key
         with exit_on_bad_input() if named else contextlib.suppress(InputError):
-            findings = check_weights(saved, load_keys(source if named or (source and source.exists()) else None))
+            findings = check_weights(
+                saved.tensors, load_keys(source if named or (source and source.exists()) else None)
+            )
             if named or findings.report.proven:
                 self.model.panel.show(findings)
 

@@ -1,8 +1,6 @@
 """One training step."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -69,22 +67,6 @@ class EagerStep:
         # A copy, since a compiled function is specialised on where a slice starts.
         batch, fused = Batch.unpack(rows.clone()), chosen.name == "compiled"
         outputs = self.model(batch, fused=fused)
-        color_loss = self._fused_color_loss if fused else _color_loss
-        losses = {
-            "rgb_loss": color_loss(outputs["rgb"], outputs["surface"], batch, self.embedding),
-            **outputs["losses"],
-        }
+        losses = {"rgb_loss": mse_loss(outputs["rgb"], batch.target), **outputs["losses"]}
         torch.stack(list(losses.values())).sum().backward()
         return losses
-
-    @cached_property
-    def _fused_color_loss(self) -> Callable[..., Tensor]:
-        return backend.compiled(_color_loss, dynamic=False)
-
-
-def _color_loss(colors: Tensor, surface: Tensor, batch: Batch, embedding: Embedding | None) -> Tensor:
-    """Against the photos, with the key's pattern added to them."""
-    target = batch.target
-    if embedding:
-        target = target + batch.alpha * embedding.offset(surface, mse_loss(colors.detach(), target))
-    return mse_loss(colors, target)

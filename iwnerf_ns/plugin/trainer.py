@@ -14,25 +14,27 @@ from nerfstudio.utils import comms, writer
 from nerfstudio.utils.decorators import check_main_thread
 from nerfstudio.utils.rich_utils import CONSOLE
 
+from iwnerf_ns.check.ownership import check_weights
 from iwnerf_ns.errors import InputError, exit_as_signalled, exit_on_bad_input, exit_on_signals, on_signals, reading
-from iwnerf_ns.field.checkpoint import MLP, Checkpoint, Fit, Training
+from iwnerf_ns.field.checkpoint import Checkpoint, Fit, Tensors, Training
 from iwnerf_ns.marks.embedding import Embedding
 from iwnerf_ns.marks.keyring import new_key_path
+from iwnerf_ns.marks.record import Record, find_records
 from iwnerf_ns.plugin import fit, narration, run_folder
-from iwnerf_ns.plugin.calibration import calibrate
 from iwnerf_ns.plugin.config_file import ShellPath
 from iwnerf_ns.plugin.data.rays import Batch
 from iwnerf_ns.plugin.graph_step import GraphStep
 from iwnerf_ns.plugin.keys import key_for_run
 from iwnerf_ns.plugin.pipeline import IwPipeline
 from iwnerf_ns.plugin.step import WARMUP_STEPS, EagerStep, rate_factor
+from iwnerf_ns.stamp.copies import make_copy
+from iwnerf_ns.stamp.masters import describe_master, find_master
 from iwnerf_ns.text import say, warn
 
 if TYPE_CHECKING:
     from iwnerf_ns.plugin.config import IwTrainerConfig
 
 MATURING_STEPS = 1000
-STEPS_PER_CALIBRATION = 10
 STEPS_PER_PANEL = 500
 STEPS_PER_VOTE = 10
 """Several processes agree this often on whether one of them was told to stop."""
@@ -62,6 +64,7 @@ class IwTrainer(Trainer):
         self._last_step: int | None = None
         self._signal = 0
         self._fit: Fit | None = None
+        self._stamped = False
         if self.device.startswith("cuda"):
             torch.cuda.set_device(self.device)
 
@@ -96,12 +99,12 @@ class IwTrainer(Trainer):
             say(*(f"Viewer:    {line}" for line in (self.viewer_state.viewer_info if self.viewer_state else ())))
         own = key_for_run(config, model.scene.architecture.carrier, resumed, self.device)
         self._key = own.key if own else None
-        self._embedding = Embedding(own.key, model.scene, config.strength, own.released) if own else None
-        if self._embedding:
-            if not config.pipeline.checkpoint:
-                self._embedding.initialize()
-            if resumed and resumed.training and resumed.training.rung is not None:
-                self._embedding.set_pattern(resumed.training.rung, resumed.training.boost)
+        mark = own.key.weight_mark if own else None
+        if own and own.master:
+            self._load_scene(own.master)
+        self._embedding = Embedding(mark, model.scene, own.released) if own and mark else None
+        if self._embedding and not config.pipeline.checkpoint:
+            self._embedding.initialize()
         graphed = config.cuda_graph and self.device.startswith("cuda") and self.world_size == 1
         step = GraphStep if graphed else EagerStep
         implementation = config.pipeline.model.implementation
@@ -109,6 +112,10 @@ class IwTrainer(Trainer):
         self._progress = narration.Progress(self._start_step, self._total_steps)
         # What is left of nerfstudio's set-up only says which loggers are off.
         self._rest_of_setup.enter_context(CONSOLE.capture())
+
+    def _load_scene(self, tensors: Tensors) -> None:
+        state = {name.removeprefix("scene."): torch.tensor(values) for name, values in tensors.items()}
+        self.pipeline.model.scene.load_state_dict(state)
 
     def _restore(self, path: Path) -> Checkpoint:
         resumed = self.pipeline.started_from
@@ -152,8 +159,6 @@ class IwTrainer(Trainer):
 
     def train_iteration(self, step: int) -> tuple[torch.Tensor, dict[str, torch.Tensor], dict[str, Any]]:
         total = self._total_steps
-        if self._key and self._embedding and step % STEPS_PER_CALIBRATION == 0:
-            calibrate(self._embedding, self._key.secret, self.pipeline.model.views, step / total)
         maturing = min(0.2 * total, MATURING_STEPS)
         self.pipeline.model.scene.maturity.fill_(min(1.0, step / maturing) if self.config.decay else 1.0)
         factor = min(1, (step - self._start_step + 1) / WARMUP_STEPS) * (
@@ -172,7 +177,7 @@ class IwTrainer(Trainer):
         if step == self._start_step and comms.is_main_process():
             self._write_first_files(step)
         if step % STEPS_PER_PANEL == 0 or step in (self._start_step, total - 1):
-            self._refresh_panel(step)
+            self._refresh_panel()
         if self._speaks:
             self._progress.after(step, error)
             early = step == max(int(EARLY_VERDICT * total), fit.FEW_STEPS) and step < total / 2
@@ -208,22 +213,46 @@ class IwTrainer(Trainer):
         writer.write_out_storage()
 
     def _close(self) -> None:
-        """The model is saved already, so a fault or a signal here loses nothing."""
-        if not self._speaks or self._last_step is None:
+        """The master is saved already, so a fault or a signal here loses nothing: a release would stamp it."""
+        if self._last_step is None or not comms.is_main_process():
             return
         finished, dataset = self._last_step + 1 == self._total_steps, self.pipeline.datamanager.test_dataset
-        if not finished:
-            say(f"Stopped and saved after {self._last_step + 1:,} of {self._total_steps:,} steps.")
-        elif dataset.photos:
-            with exit_on_signals(), self.train_lock:
+        stamps = finished and self._key is not None and self._key.data.colors != "none" and self.config.strength > 0
+        with exit_on_signals(), self.train_lock:
+            if finished and (self._speaks or stamps):
                 pixels = GPU_PIXELS if self.device.startswith("cuda") else CPU_PIXELS
                 result, score = self._measure_fit(self._last_step, pixels)
                 self._save(self._last_step)
+            if stamps and not result.problem:
+                self._stamp(self._last_step)
+            if not self._speaks:
+                return
+            if not finished:
+                say(f"Stopped and saved after {self._last_step + 1:,} of {self._total_steps:,} steps.")
+            elif dataset.photos:
                 fit.write_picture(self.pipeline.model.eval(), dataset, self.base_dir / PICTURE)
-            narration.scores(
-                result, score, self.config.get_base_dir() / PICTURE, dataset.files[0] not in self._photos[0]
-            )
+                held_out = dataset.files[0] not in self._photos[0]
+                narration.scores(result, score, self.config.get_base_dir() / PICTURE, held_out)
         narration.closing(self.config, self._key.path if self._key else None, self._fit, finished)
+
+    def _stamp(self, step: int) -> None:
+        """The master goes into the record, and then the copy's entry, before the copy takes the master's place."""
+        key, master = self._key, self._snapshot(step)
+        assert key
+        if self._speaks:
+            say("Stamping:  storing the master beside the key, and marking the colours of the run's own copy...")
+        try:
+            record = find_master(master, find_records([key])[key.id].readable)
+            record = record or Record.save(key, *describe_master(master, key))
+            copy, entry = make_copy(record, record.labels[0])
+        except InputError as error:
+            warn(f"the run's model has no colour mark, so do not hand it out: {error}")
+            return
+        entry.save(record.copies_folder)
+        self._load_scene(copy.tensors)
+        self._stamped = True
+        self._save(step)
+        self._refresh_panel()
 
     @torch.no_grad()
     def _training_psnr(self) -> float:
@@ -240,13 +269,12 @@ class IwTrainer(Trainer):
         self._fit = fit.judge(score, self._training_psnr(), step + 1, dataset.metadata.get("survey"))
         return self._fit, score
 
-    def _refresh_panel(self, step: int) -> None:
-        if self._key and self.pipeline.model.panel.installed:
-            from iwnerf_ns.check.model import check_weights
-
-            weights = self.pipeline.model.scene.mlp.weights
-            tensors = {MLP + name: matrix.detach().cpu().numpy() for name, matrix in weights.items()}
-            self.pipeline.model.panel.show(check_weights(Checkpoint(step, tensors, None), [self._key]))
+    def _refresh_panel(self) -> None:
+        model = self.pipeline.model
+        if self._key and model.panel.installed:
+            # The grid names the licensee, and there is none before the stamp.
+            weights = model.named_parameters() if self._stamped else model.scene.mlp.named_parameters("scene.mlp")
+            model.panel.show(check_weights({name: each.detach().cpu().numpy() for name, each in weights}, [self._key]))
 
     @check_main_thread
     def save_checkpoint(self, step: int) -> None:
@@ -254,11 +282,16 @@ class IwTrainer(Trainer):
         with self.train_lock:
             self._save(step)
 
+    def _snapshot(self, step: int) -> Checkpoint:
+        key_id = self._key.id if self._key and not self._key.weight_mark else None
+        training = Training(
+            self._key is not None, *self._photos, None, self.config.strength, self._stamped, key_id, self._fit
+        )
+        saved = self.pipeline.snapshot(step, self.config.method_name)
+        return replace(saved, training=training, source=str(self.config.get_base_dir()))
+
     def _save(self, step: int) -> None:
         """Of Adam's moments only the grids' are saved, and only while a resume needs them."""
-        pattern = (self._embedding.rung, self._embedding.boost) if self._embedding else (None, None)
-        training = Training(self._key is not None, *self._photos, *pattern, self._fit)
         unfinished = step + 1 < self._total_steps
         moments = {"grids": self.optimizers.optimizers["grids"].state_dict()} if unfinished else {}
-        saved = replace(self.pipeline.snapshot(step, self.config.method_name), training=training)
-        saved.save(self.config.get_base_dir(), optimizers=moments)
+        self._snapshot(step).save(self.config.get_base_dir(), optimizers=moments)

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from iwnerf_ns.evidence.verdict import PROVEN_LOG10_P
+from iwnerf_ns.report.findings import Outcome
 from iwnerf_ns.report.tables import markdown_table
 
-DAMAGE_DB = 2.0
+DAMAGE_DB = 3.0
 PICTURES_PER_ROW = 8
 
 
@@ -21,6 +22,9 @@ class Row:
     attack: str
     proven: bool | None
     """None if the attack could not be run."""
+    outcome: Outcome | None = None
+    licensees: list[str] = field(default_factory=list)
+    """Those named."""
     psnr: float | None = None
     psnr_drop: float | None = None
     """Against the photos; None without them, and for video."""
@@ -47,16 +51,16 @@ class SuiteReport:
     results: list[Row]
 
     def table(self) -> str:
-        verdicts = {True: "proven", False: "NOT PROVEN", None: "not run"}
+        verdicts = {"proven": "proven", "not-found": "NOT FOUND", "not-tested": "NOT TESTED", None: "not run"}
         rows = [
             {
                 "attack": row.attack,
                 "dB lost": row.psnr_drop,
-                "verdict": verdicts[row.proven],
+                "verdict": verdicts[row.outcome],
+                "named": ", ".join(label or "(no label)" for label in row.licensees),
                 "log10 p": None if row.log10_p is None else round(row.log10_p),
                 "watermark SSIM": row.watermark_ssim,
-                "note": row.note
-                or {"record": "colours, on the record", "unconditional": "colours"}.get(row.basis or ""),
+                "note": row.note or ("rests on the record" if row.basis == "record" else None),
             }
             for row in self.results
         ]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from iwnerf_ns.capture.pictures import Pixels, to_pixels
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.field.architecture import Space
-from iwnerf_ns.field.camera import View
+from iwnerf_ns.geometry.camera import View
 
 if TYPE_CHECKING:
     from torch import Tensor

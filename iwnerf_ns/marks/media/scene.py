@@ -12,7 +12,7 @@ from iwnerf_ns.capture.photos import Photo
 from iwnerf_ns.capture.pictures import Pixels
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.field.architecture import BLENDER_SPACE, UNBOUNDED_SPACE
-from iwnerf_ns.field.camera import View, focus_point, move
+from iwnerf_ns.geometry.camera import View, focus_point, move
 from iwnerf_ns.marks.media import Function, Medium, Objective
 
 if TYPE_CHECKING:
@@ -74,11 +74,9 @@ class HiddenScene(Medium):
         return HiddenVolume.of_extracted(self.content.space or BLENDER_SPACE, function)
 
     def _shoot(self, function: Function, views: list[View]) -> Pixels:
-        from iwnerf_ns.field.shots import shoot
-
         volume = self.volume(function)
         _, height, width, _ = self.content.shape
-        return np.stack([shoot(volume, view.resized(width, height)).pixels for view in views])
+        return np.stack([volume.shoot(view.resized(width, height)).pixels for view in views])
 
     def render(self, function: Function) -> Pixels:
         return self._shoot(function, list(self.content.views))

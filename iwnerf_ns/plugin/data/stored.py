@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from iwnerf_ns.capture.photos import PhotoFile
 from iwnerf_ns.errors import InputError
-from iwnerf_ns.field.camera import View, move, similarity_between
 from iwnerf_ns.field.checkpoint import Checkpoint, StoredCamera, Training
+from iwnerf_ns.geometry.camera import View, move, similarity_between
 from iwnerf_ns.plugin.data.dataset import listed_files
 
 INTRINSICS = ("fx", "fy", "cx", "cy", "width", "height")

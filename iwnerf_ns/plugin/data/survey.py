@@ -14,8 +14,8 @@ from scipy.spatial import KDTree
 from iwnerf_ns.capture import colmap, pictures
 from iwnerf_ns.capture.photos import Photo, PhotoFile
 from iwnerf_ns.errors import reading
-from iwnerf_ns.field.camera import spread_indices
 from iwnerf_ns.field.framing import MIN_POINTS, rounded
+from iwnerf_ns.geometry.camera import spread_indices
 
 PAIRS = 24
 MIN_PAIRS = 3

@@ -62,12 +62,34 @@ class View:
         squared = slopes[..., :1] ** 2 + slopes[..., 1:] ** 2
         return slopes * (1 + squared * (self.radial[0] + squared * self.radial[1]))
 
+    def project(self, points: NDArray) -> NDArray[np.float64]:
+        """The pixels (x, y) that show these world points, without `radial`. Points behind it land far away."""
+        right, up, back = ((points - self.matrix[:, 3]) @ self.matrix[:, :3]).T
+        slopes = np.stack([right, -up], -1) / (-back).clip(1e-9)[:, None]
+        return slopes.clip(-1e3, 1e3) * (self.fx, self.fy) + (self.cx, self.cy)
+
     def directions(self, pixels: NDArray) -> NDArray[np.float32]:
         """Unit directions in the world."""
         right, up, back, _ = self.matrix.T
         slopes = self.slopes(pixels)
         directions = slopes[..., :1] * right - slopes[..., 1:] * up - back
         return (directions / np.linalg.norm(directions, axis=-1, keepdims=True).clip(1e-12)).astype(np.float32)
+
+
+def looking(place: NDArray, forward: NDArray, up: NDArray) -> NDArray[np.float64]:
+    """The 3 x 4 pose at `place` that looks along `forward`, with its top towards `up` if it can be."""
+    back = -forward / np.linalg.norm(forward)
+    right = next(side for side in np.cross([up, *np.eye(3)], back) if np.linalg.norm(side) > 1e-3)
+    right = right / np.linalg.norm(right)
+    return np.column_stack([right, np.cross(back, right), back, place])
+
+
+def cube_faces(pose: NDArray, focal: float) -> list[View]:
+    """Six square views that see all around a camera: ahead first, and behind last."""
+    right, up, back, place = pose.T
+    side = max(2, round(2 * focal))
+    face = View((), focal, focal, side / 2, side / 2, side, side)
+    return [face.posed(looking(place, forward, up)) for forward in (-back, right, -right, up, -up, back)]
 
 
 def spread_indices(poses: NDArray, count: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""The radiance test: z = pattern . v / |v|, for each lattice and channel.
+"""Format 1's blind test: z = pattern . v / |v|, for each lattice and channel.
 
 `v` is the suspect's fine detail, whitened and carried back to the lattice nodes. It is computed without
 any key, so for an unrelated scene each z is standard normal, and they are independent.
@@ -15,8 +15,8 @@ from torch import Tensor
 
 from iwnerf_ns.capture.pictures import Pixels
 from iwnerf_ns.evidence.verdict import log10_p
-from iwnerf_ns.evidence.whitening import Pyramid
-from iwnerf_ns.marks import pattern
+from iwnerf_ns.format1 import pattern
+from iwnerf_ns.format1.whitening import Pyramid
 from iwnerf_ns.marks.secret import Secret
 
 MIN_CELL_PIXELS = 2.2

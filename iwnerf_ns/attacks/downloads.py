@@ -1,0 +1,71 @@
+"""Leaks as they are found: somewhere in a download, or somewhere in a long video."""
+
+import io
+import itertools
+import tarfile
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+from PIL import Image, ImageOps
+
+from iwnerf_ns.attacks.base import Leak, Model
+from iwnerf_ns.attacks.footage import Screenshot, Video
+from iwnerf_ns.attacks.reposts import other_picture
+from iwnerf_ns.capture.pictures import Pixels
+from iwnerf_ns.capture.videos import write_video
+
+OTHER_SIZE = (640, 480)
+SECONDS_PER_SHOT = 4
+
+
+def _jpeg(pixels: Pixels) -> bytes:
+    Image.fromarray(pixels).save(buffer := io.BytesIO(), "JPEG", quality=90)
+    return buffer.getvalue()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Download(Screenshot):
+    """Hide one render among other pictures, as a JPEG in a zip inside a compressed tar."""
+
+    pictures: Annotated[int, Meta(ge=0, le=100_000)] = 100
+    """How many others."""
+
+    def apply(self, model: Model, folder: Path) -> Leak:
+        generator, inner = self.generator(), folder / "pictures.zip"
+        place = generator.integers(self.pictures + 1)
+        with zipfile.ZipFile(inner, "w") as archive:
+            for number in range(self.pictures + 1):
+                pixels = self.picture(model) if number == place else other_picture(*OTHER_SIZE, generator)
+                archive.writestr(f"gallery/{number // 50:02d}/{number:05d}.jpg", _jpeg(pixels))
+        with tarfile.open(folder / "download.tar.gz", "w:gz", compresslevel=1) as outer:
+            outer.add(inner, "pack/extras/pictures.zip")
+        inner.unlink()
+        return Leak(folder / "download.tar.gz")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LongVideo(Video):
+    """Cut a short flight into a long video of other things, between bars."""
+
+    seconds: Annotated[float, Meta(gt=0, le=600)] = 2.0
+    """Of the flight."""
+    length: Annotated[float, Meta(gt=0, le=7200)] = 60.0
+    """Seconds of other things."""
+    height: Annotated[int, Meta(ge=90, le=2160)] = 720
+    """Of the video, which is 16:9."""
+
+    def apply(self, model: Model, folder: Path) -> Leak:
+        generator, size = self.generator(), (self.height * 16 // 9, self.height)
+        per_shot = SECONDS_PER_SHOT * self.fps
+        pictures = (other_picture(size[0] + 2 * per_shot, size[1], generator) for _ in itertools.count())
+        pans = (picture[:, left : left + size[0]] for picture in pictures for left in range(0, 2 * per_shot, 2))
+        flight = (np.array(ImageOps.pad(Image.fromarray(each), size, color="black")) for each in self.frames(model))
+        before = round(0.63 * self.length * self.fps)
+        after = round(self.length * self.fps) - before
+        frames = itertools.chain(itertools.islice(pans, before), flight, itertools.islice(pans, after))
+        write_video(folder / "video.mp4", frames, self.fps, self.qp, preset="veryfast")
+        return Leak(folder / "video.mp4")

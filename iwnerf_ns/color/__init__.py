@@ -1,0 +1,1 @@
+"""The colour mark: a keyed pattern on coloured points. It knows no field, and takes and gives arrays."""

@@ -1,0 +1,1 @@
+"""Cameras, and pictures with depth. It knows no kind of scene."""

@@ -1,0 +1,62 @@
+"""Whole pictures of a scene, with the surface point behind each pixel."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iwnerf_ns.capture.pictures import Pixels, to_pixels
+from iwnerf_ns.geometry.camera import View, spread_out
+
+OPAQUE = 0.9
+"""Pixels at least this opaque have a surface point worth using."""
+PROBE_SIDE = 32
+PROBE_VIEWS = 16
+
+
+@dataclass(frozen=True)
+class Shot:
+    view: View
+    colors: NDArray[np.float32]
+    """RGB over white, from 0 to 1."""
+    depth: NDArray[np.float32]
+    opacity: NDArray[np.float32]
+
+    @property
+    def pixels(self) -> Pixels:
+        return to_pixels(self.colors)
+
+    @property
+    def opaque(self) -> NDArray[np.bool_]:
+        return self.opacity > OPAQUE
+
+    def points(self) -> NDArray[np.float64]:
+        """World positions, (height, width, 3)."""
+        return self.view.matrix[:, 3] + self.view.directions(self.view.pixel_grid()) * self.depth[..., None]
+
+
+class Viewable(Protocol):
+    """All that the colour mark needs of a scene."""
+
+    def shoot(self, view: View) -> Shot:
+        """Colour, depth and opacity from this camera."""
+
+    def to_cube(self, points: NDArray) -> NDArray[np.float32]:
+        """World points (..., 3) in the unit cube, where the pattern's lattices lie."""
+
+
+def pixel_widths(scene: Viewable, view: View) -> NDArray:
+    """The width in the unit cube of evenly spread pixels of this view. Those that show no surface are left out."""
+    probe = scene.shoot(view.resized(PROBE_SIDE, PROBE_SIDE))
+    beside = probe.view.directions(probe.view.pixel_grid() + np.array([PROBE_SIDE / view.width, 0]))
+    neighbours = view.matrix[:, 3] + beside * probe.depth[..., None]
+    return np.linalg.norm(scene.to_cube(neighbours) - scene.to_cube(probe.points()), axis=-1)[probe.opaque]
+
+
+def measure(scene: Viewable, views: list[View]) -> tuple[float, float] | None:
+    """The median width in the unit cube of these views' pixels, and the share that show a surface, if any do."""
+    chosen = spread_out(views, PROBE_VIEWS)
+    widths = np.concatenate([pixel_widths(scene, view) for view in chosen])
+    size = float(np.median(widths)) if len(widths) else 0.0
+    return (size, len(widths) / (len(chosen) * PROBE_SIDE**2)) if 1e-7 < size < 1 else None

@@ -1,0 +1,49 @@
+"""A picture's SIFT features."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from iwnerf_ns.capture.pictures import Pixels
+
+SMALLEST_SIDE = 256
+"""A picture whose shorter side is under this is enlarged, at most twice, or it would have too few features."""
+MAX_AREA = 6_000_000
+PIXELS_PER_FEATURE = 150
+MIRRORED = np.roll(np.arange(128).reshape(4, 4, 8)[::-1, :, ::-1], 1, axis=2).ravel()
+"""Reorders a descriptor into that of the mirrored patch: its rows are reversed, and its angles negated."""
+
+
+@dataclass(frozen=True)
+class Features:
+    places: NDArray[np.float64]
+    """(n, 2), with pixel centres at half-integers."""
+    descriptors: NDArray[np.uint8]
+
+    @classmethod
+    def of(cls, pixels: Pixels, short_side: int, mask: NDArray[np.bool_] | None = None) -> "Features":
+        """Found with the picture's shorter side at most `short_side` long, and only within `mask`."""
+        height, width = pixels.shape[:2]
+        wanted = min(max(min(width, height), SMALLEST_SIDE), short_side)
+        scale = min(wanted / min(width, height), 2, (MAX_AREA / (width * height)) ** 0.5)
+        size = max(1, round(width * scale)), max(1, round(height * scale))
+        resampling = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+        grey = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), size, interpolation=resampling)
+        allowed = None if mask is None else cv2.resize(mask.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST)
+        sift = cv2.SIFT.create(1 + grey.size // PIXELS_PER_FEATURE + 500, contrastThreshold=0.015)
+        keypoints, descriptors = sift.detectAndCompute(grey, allowed)
+        # OpenCV doubles the picture first, which shifts its features by a quarter of a pixel.
+        places = (np.array([keypoint.pt for keypoint in keypoints]).reshape(-1, 2) + 0.25) * (width, height) / size
+        return cls(places, (np.zeros((0, 128)) if descriptors is None else descriptors).astype(np.uint8))
+
+    def mirrored(self, width: int) -> "Features":
+        """Those of the picture with left and right exchanged."""
+        return Features(self.places * (-1, 1) + (width, 0), self.descriptors[:, MIRRORED])
+
+
+def root_sift(descriptors: NDArray) -> NDArray[np.float32]:
+    """Unit vectors whose dot product is the Hellinger kernel."""
+    values = descriptors.astype(np.float32)
+    return np.sqrt(values / values.sum(1, keepdims=True).clip(1))

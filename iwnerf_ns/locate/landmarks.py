@@ -1,0 +1,61 @@
+"""A scene's landmarks: SIFT features of its own renders, with their places in the world."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from iwnerf_ns.capture.pictures import size_within
+from iwnerf_ns.geometry.camera import View, spread_out
+from iwnerf_ns.geometry.shots import Shot, Viewable
+from iwnerf_ns.locate.features import Features
+
+VIEWS = 32
+SURFACE_PIXELS = (200 * 200, 512 * 512)
+"""The least and the most of a render that shows a surface. Between them, it has half of its photo's width."""
+LANDMARK = np.dtype([("view", "<u2"), ("point", "<f4", 3), ("descriptor", "u1", 128)])
+
+
+class _Stored(msgspec.Struct):
+    views: list[View]
+    table: bytes
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    views: list[View]
+    table: NDArray
+    """Of `LANDMARK`. Its `view` is an index into `views`."""
+
+    @classmethod
+    def of(cls, scene: Viewable, cameras: list[View], coverage: float) -> "Landmarks":
+        """`coverage` is the share of these cameras' pixels that show a surface."""
+        views = []
+        for view in spread_out(cameras, VIEWS):
+            surface = float(np.clip(coverage * view.width * view.height / 4, *SURFACE_PIXELS))
+            views.append(view.resized(*size_within(view.width, view.height, surface / coverage)))
+        return cls.in_shots([scene.shoot(view) for view in views])
+
+    @classmethod
+    def in_shots(cls, shots: list[Shot]) -> "Landmarks":
+        tables = []
+        for number, shot in enumerate(shots):
+            features = Features.of(shot.pixels, min(shot.opaque.shape) * 2, shot.opaque)
+            table = np.zeros(len(features.places), LANDMARK)
+            columns, rows = features.places.astype(int).T
+            table["view"], table["descriptor"], table["point"] = (
+                number,
+                features.descriptors,
+                shot.points()[rows, columns],
+            )
+            tables.append(table)
+        return cls([shot.view for shot in shots], np.concatenate(tables))
+
+    def to_bytes(self) -> bytes:
+        return msgspec.msgpack.encode(_Stored(self.views, self.table.tobytes()))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Landmarks":
+        stored = msgspec.msgpack.decode(data, type=_Stored)
+        return cls(stored.views, np.frombuffer(stored.table, LANDMARK))

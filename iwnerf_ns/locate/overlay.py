@@ -1,0 +1,157 @@
+"""Laying a picture over the scene's own render, pixel for pixel. This is where the rendering is spent."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from iwnerf_ns.capture.pictures import Pixels, resize, size_within
+from iwnerf_ns.geometry.camera import View, looking
+from iwnerf_ns.geometry.shots import Shot, Viewable, pixel_widths
+from iwnerf_ns.locate import flow
+from iwnerf_ns.locate.flow import Mask
+from iwnerf_ns.locate.poses import Projection, adjust
+from iwnerf_ns.locate.search import Matches
+
+COARSE_AREAS = (112 * 112, 160 * 160)
+MAX_SIDE = 640
+"""Of the final render. A larger view is halved, and beyond that only its middle is used."""
+MIN_SIDE = 24
+MAX_SLOPE = 1.5
+MIN_TRACKS = 10
+MIN_AGREEMENT = 0.4
+"""The correlation of fine detail between picture and render below which a camera is rejected."""
+
+
+@dataclass(frozen=True)
+class Overlay:
+    shot: Shot
+    """The scene, from the picture's place."""
+    colors: NDArray[np.float32]
+    """The picture, resampled onto the shot's pixels."""
+    inside: Mask
+    """Where it has any."""
+    matched: Mask
+    """Where it was seen to show the scene's surfaces."""
+    outline: NDArray[np.float32]
+    """Of `matched`, in the picture's own pixels, (n, 2)."""
+
+
+def overlay(
+    scene: Viewable, pixel: float, picture: Pixels, camera: Projection, points: NDArray, exact: bool = False
+) -> Overlay | None:
+    """None if the picture turns out not to show the scene from there.
+
+    Args:
+        scene: The one to render.
+        pixel: How wide the overlay's pixels should be, in the unit cube.
+        picture: The suspect's.
+        camera: A guess at its camera.
+        points: World points (n, 3) that it is believed to show.
+        exact: Whether the guess is right to a pixel or so.
+    """
+    for area in () if exact else COARSE_AREAS:
+        if (view := _facing(camera, points, picture, area)) is None:
+            return None
+        if (tracked := _track(scene.shoot(view), picture, camera)) is None:
+            return None
+        camera, points = tracked[0], tracked[1].points
+    if (view := _final_view(scene, pixel, _facing(camera, points, picture, COARSE_AREAS[0]))) is None:
+        return None
+    shot = scene.shoot(view)
+    if (tracked := _track(shot, picture, camera)) is None:
+        return None
+    return _follow_every_pixel(shot, picture, *tracked)
+
+
+def _facing(camera: Projection, points: NDArray, picture: Pixels, area: float) -> View | None:
+    """A plain view of about `area` pixels from the camera's place, of the picture's part around `points`."""
+    directions = (points - camera.place) / np.linalg.norm(points - camera.place, axis=1, keepdims=True)
+    unit = View((), 1, 1, 0, 0, 1, 1).posed(looking(camera.place, directions.mean(0), camera.pose[:, 1]))
+    slopes = unit.project(points)
+    margin = np.ptp(slopes, axis=0).max() / 2
+    low, high = (slopes.min(0) - margin).clip(-MAX_SLOPE), (slopes.max(0) + margin).clip(None, MAX_SLOPE)
+    grid = np.stack(np.meshgrid(*np.linspace(low, high, 64).T), -1).reshape(-1, 2)
+    shown = grid[_within(camera.pixels(camera.place + unit.directions(grid)), picture)]
+    if len(shown) < 16 or not (extent := np.ptp(shown, axis=0)).all():
+        return None
+    focal = float(np.sqrt(area / extent.prod()))
+    (cx, cy), (width, height) = (-focal * shown.min(0)).tolist(), np.ceil(focal * extent).astype(int).tolist()
+    return View(unit.pose, focal, focal, cx, cy, width, height) if min(width, height) >= MIN_SIDE else None
+
+
+def _final_view(scene: Viewable, pixel: float, coarse: View | None) -> View | None:
+    if coarse is None or not len(widths := pixel_widths(scene, coarse)):
+        return None
+    zoom = float(np.clip(np.median(widths) / pixel, 0.7, 100))
+    width, height = round(zoom * coarse.width), round(zoom * coarse.height)
+    fitting = size_within(width, height, max(MAX_SIDE**2 / 2, width * height / 4))
+    return coarse.resized(*fitting).central(MAX_SIDE)
+
+
+def _within(places: NDArray, picture: Pixels) -> Mask:
+    return ((places > 0) & (places < picture.shape[1::-1])).all(-1)
+
+
+def _density(places: NDArray, inside: Mask) -> float:
+    """How many of the picture's pixels one of ours spans."""
+    steps = [np.linalg.norm(np.gradient(places, axis=axis)[inside], axis=-1) for axis in (0, 1)]
+    return float(np.sqrt(np.median(steps[0] * steps[1])).clip(1e-2, 1e3))
+
+
+def _resample(picture: Pixels, places: NDArray, density: float) -> NDArray[np.float32]:
+    """The picture's RGB at `places` (height, width, 2). One that is much finer is shrunk first."""
+    size = np.array(picture.shape[1::-1])
+    low = np.floor(places.min((0, 1)) - 4 * density - 4).clip(0, size - 1).astype(int)
+    high = np.ceil(places.max((0, 1)) + 4 * density + 4).clip(low + 1, size).astype(int)
+    part = picture[low[1] : high[1], low[0] : high[0]]
+    if density > 1.3:
+        part = resize(part, tuple(np.ceil((high - low) / density * 1.2).astype(int)))
+    in_part = ((places - low) * part.shape[1::-1] / (high - low) - 0.5).clip(-9, 30_000).astype(np.float32)
+    return cv2.remap(part / np.float32(255), in_part, None, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE)
+
+
+def _details(shot: Shot, picture: Pixels, places: NDArray, density: float) -> tuple[flow.Plane, flow.Plane]:
+    """Ours and theirs, equally sharp."""
+    missing_blur = 0.4 * max(0.0, density**-2 - 1) ** 0.5
+    ours = cv2.GaussianBlur(shot.colors, (0, 0), missing_blur) if missing_blur > 0.3 else shot.colors
+    return flow.detail(ours), flow.detail(_resample(picture, places, density))
+
+
+def _track(shot: Shot, picture: Pixels, camera: Projection) -> tuple[Projection, Matches] | None:
+    """Follow the render's corners into the picture, and move the camera to where they went."""
+    points = shot.points()
+    places = camera.pixels(points)
+    if not (inside := _within(places, picture)).any():
+        return None
+    density = _density(places, inside)
+    corners, moved = flow.follow_corners(*_details(shot, picture, places, density), shot.opaque & inside)
+    if len(corners) < MIN_TRACKS:
+        return None
+    found = cv2.remap(places.astype(np.float32), moved[None], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    matches = Matches(found[0].astype(np.float64), points[corners[:, 1], corners[:, 0]])
+    camera = adjust(camera, matches, 0.3 * density)
+    errors = camera.errors(matches) / density
+    kept = errors < np.clip(4 * np.percentile(errors, 40), 1, 4)
+    return (camera, matches[kept]) if kept.sum() >= MIN_TRACKS else None
+
+
+def _follow_every_pixel(shot: Shot, picture: Pixels, camera: Projection, tracks: Matches) -> Overlay | None:
+    places = camera.pixels(shot.points())
+    inside = _within(places, picture)
+    corners = cv2.convexHull(shot.view.project(tracks.points).clip(-1e4, 1e4).astype(np.int32))
+    hull = cv2.dilate(cv2.fillConvexPoly(np.zeros(inside.shape, np.uint8), corners, 1), np.ones((13, 13)))
+    matched = (hull > 0) & shot.opaque & inside
+    if matched.sum() < MIN_SIDE**2:
+        return None
+    density = _density(places, inside)
+    ours, theirs = _details(shot, picture, places, density)
+    shift = flow.smooth_flow(ours, theirs, shot.opaque & inside)
+    if flow.agreement(ours, flow.displaced(theirs, shift), matched) < MIN_AGREEMENT:
+        return None
+    down, across = np.gradient(places, axis=(0, 1))
+    places = places + shift[..., :1] * across + shift[..., 1:] * down
+    outline = cv2.convexHull(places[matched].astype(np.float32))
+    outline = cv2.approxPolyDP(outline, 0.005 * cv2.arcLength(outline, True), True)[:, 0]
+    return Overlay(shot, _resample(picture, places, density), _within(places, picture), matched, outline)

@@ -1,0 +1,114 @@
+"""The camera of a picture that may have been cropped, stretched, pasted into another, or photographed off a screen."""
+
+import itertools
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import least_squares
+from scipy.spatial.transform import Rotation
+
+from iwnerf_ns.geometry.camera import View
+from iwnerf_ns.locate.search import Matches, Region
+
+MIN_INLIERS = 5
+ZOOMS = (1.0, 0.6, 1.7)
+"""Focal lengths to try, as multiples of the one that the landmarks' view suggests."""
+STRETCHES = (1.0, 1.33, 0.75)
+TOLERANCE = 0.025
+"""Of the region's size."""
+PRIOR = np.array([0, 0, 0, 0, 0, 0, 1, 3, 3, 3, 10, 1, 3])
+"""Pixels of error that a unit change of each of `Projection.changed`'s values is worth, where the points say little."""
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Any pinhole camera followed by any homography, with a lens between a pinhole and a fisheye."""
+
+    pose: NDArray[np.float64]
+    """3 x 4, as a `View`'s."""
+    focal: NDArray[np.float64]
+    principal: NDArray[np.float64]
+    skew: float = 0.0
+    fisheye: float = 0.0
+    """At 0 a ray lands at the tangent of its angle from the axis, and at 1 at the angle itself."""
+    radial: float = 0.0
+
+    @classmethod
+    def of(cls, view: View) -> "Projection":
+        return cls(view.matrix, np.array([view.fx, view.fy]), np.array([view.cx, view.cy]))
+
+    @property
+    def place(self) -> NDArray[np.float64]:
+        return self.pose[:, 3]
+
+    def pixels(self, points: NDArray) -> NDArray[np.float64]:
+        """Where world points (..., 3) appear, (..., 2)."""
+        local = (points - self.place) @ self.pose[:, :3] * (1, -1, -1)
+        sideways = np.linalg.norm(local[..., :2], axis=-1, keepdims=True).clip(1e-12)
+        angle = np.arctan2(sideways, local[..., 2:]).clip(1e-12, 1.5)
+        radius = np.tan(angle) ** (1 - self.fisheye) * angle**self.fisheye * (1 + self.radial * angle**2)
+        lens = np.array([[1, 0], [self.skew, 1]]) * self.focal
+        return (local[..., :2] * (radius / sideways)) @ lens + self.principal
+
+    def changed(self, values: NDArray, distance: float) -> "Projection":
+        """`values`: turn (3), move (3), zoom, stretch, shift (2), skew, fisheye, radial."""
+        turned = self.pose[:, :3] @ Rotation.from_rotvec(values[:3]).as_matrix()
+        zoom, stretch = np.exp(values[6:8].clip(-2, 2))
+        return Projection(
+            np.column_stack([turned, self.place + distance * values[3:6]]),
+            self.focal * (zoom, zoom * stretch),
+            self.principal + self.focal * values[8:10],
+            self.skew + values[10],
+            float(np.clip(self.fisheye + values[11], -1, 2)),
+            self.radial + values[12],
+        )
+
+    def errors(self, matches: Matches) -> NDArray[np.float64]:
+        return np.linalg.norm(self.pixels(matches.points) - matches.places, axis=1)
+
+
+def adjust(start: Projection, matches: Matches, noise: float) -> Projection:
+    """The camera near `start` that best fits `matches`, whose places are right to about `noise` pixels."""
+    distance = float(np.median(np.linalg.norm(matches.points - start.place, axis=1)))
+
+    def residuals(values: NDArray) -> NDArray:
+        errors = start.changed(values, distance).pixels(matches.points) - matches.places
+        return np.concatenate([errors.ravel() / noise, 3 * PRIOR * values])
+
+    return start.changed(least_squares(residuals, np.zeros(len(PRIOR)), loss="soft_l1", max_nfev=15).x, distance)
+
+
+def first_guess(region: Region, size: tuple[int, int]) -> tuple[Projection, Matches] | None:
+    """A camera for a region of a picture of this (width, height), and the matches that agree with it."""
+    low, high = region.agreeing.places.min(0), region.agreeing.places.max(0)
+    tolerance = max(TOLERANCE * float((high - low).max()), 1.5)
+    spread_in_view = np.linalg.norm(region.view.project(region.agreeing.points).std(0))
+    focal = region.view.fx * np.linalg.norm(region.agreeing.places.std(0)) / spread_in_view
+    best: Projection | None = None
+    needed, nearby = float(MIN_INLIERS), region.nearby
+    # The plainest come first, and a later one must do clearly better.
+    for stretch, principal, zoom in itertools.product(STRETCHES, (np.divide(size, 2), (low + high) / 2), ZOOMS):
+        lens = Projection(np.eye(3, 4), zoom * focal * np.array([stretch, 1 / stretch]) ** 0.5, principal)
+        posed = _solve_pose(lens, nearby, tolerance)
+        if posed and (inliers := (posed.errors(nearby) < tolerance).sum()) >= needed:
+            best, needed = posed, 1.1 * inliers + 1
+    if best is None:
+        return None
+    for _ in range(2):
+        best = adjust(best, nearby[best.errors(nearby) < tolerance], tolerance / 4)
+        if (best.errors(nearby) < tolerance).sum() < MIN_INLIERS:
+            return None
+    return best, nearby[best.errors(nearby) < tolerance]
+
+
+def _solve_pose(lens: Projection, matches: Matches, tolerance: float) -> Projection | None:
+    (fx, fy), (cx, cy) = lens.focal, lens.principal
+    matrix = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
+    options = {"iterationsCount": 150, "reprojectionError": tolerance, "flags": cv2.SOLVEPNP_AP3P}
+    solved, turn, shift, _ = cv2.solvePnPRansac(matches.points, matches.places, matrix, None, **options)
+    if not (solved and np.isfinite([turn, shift]).all()):
+        return None
+    to_world = cv2.Rodrigues(turn)[0].T
+    return replace(lens, pose=np.column_stack([to_world * (1, -1, -1), -to_world @ shift]))
