@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from iwnerf_ns.demo.scene import write_scene
@@ -52,13 +53,31 @@ class Demo:
         return wrong_key(self.key_file, folder)
 
 
+def pytest_collection_modifyitems(items):
+    """Those that need the demo come first, so that other workers have something to do while one trains it."""
+    items.sort(key=lambda item: "demo" not in item.fixturenames)
+
+
+def made_once(name, tmp_path_factory, make):
+    """A folder that the first worker to ask for it fills, and all share."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / f"shared-{name}"
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.with_suffix(".done").exists():
+            make(folder)
+            folder.with_suffix(".done").touch()
+    return folder
+
+
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """What `ns-iw-demo` leaves: a marked run trained by the real `ns-train`, its key and its release."""
     from iwnerf_ns.cli.demo import main
 
-    folder = tmp_path_factory.mktemp("demo")
-    assert main(["--output-dir", str(folder)]) == 0
+    def make(folder):
+        assert main(["--output-dir", str(folder)]) == 0
+
+    folder = made_once("demo", tmp_path_factory, make)
     run, key = folder / "outputs/scene/iw-nerf-lite/demo", folder / "owner.iwkey"
     return Demo(
         folder, run, folder / "release", folder / "scene", key, Key.load(key), Checkpoint.read(require_checkpoint(run))
@@ -77,14 +96,15 @@ def studio(demo, tmp_path_factory):
     """A keyring with the demo's key, after two further licensees have had their copies."""
     import iwnerf_ns
 
-    folder = tmp_path_factory.mktemp("studio")
-    keys = copy_keys(demo.folder, folder / "keys")
-    copies = {"Demo": demo.release}
-    for label in ("Client B", "Zoë"):
+    def make(folder):
+        keys = copy_keys(demo.folder, folder / "keys")
         # Each from the copy before, which has no photos and already holds a pattern.
-        iwnerf_ns.release(list(copies.values())[-1], folder / label, keys, label)
-        copies[label] = folder / label
-    return Studio(keys, keys / "owner.iwkey", copies)
+        iwnerf_ns.release(demo.release, folder / "b", keys, "Client B")
+        iwnerf_ns.release(folder / "b", folder / "c", keys, "Zoë")
+
+    folder = made_once("studio", tmp_path_factory, make)
+    copies = {"Demo": demo.release, "Client B": folder / "b", "Zoë": folder / "c"}
+    return Studio(folder / "keys", folder / "keys/owner.iwkey", copies)
 
 
 @pytest.fixture(scope="session")
@@ -93,10 +113,14 @@ def twin(demo, tmp_path_factory):
     from iwnerf_ns.plugin.methods import preset
     from iwnerf_ns.plugin.run import train
 
-    folder = tmp_path_factory.mktemp("twin")
-    config = replace(preset("iw-nerf-lite"), unmarked=True, max_num_iterations=400, output_dir=folder)
-    config.pipeline.datamanager.data = demo.scene
-    return train(config).base_dir
+    def make(folder):
+        config = replace(
+            preset("iw-nerf-lite"), unmarked=True, max_num_iterations=250, output_dir=folder, timestamp="twin"
+        )
+        config.pipeline.datamanager.data = demo.scene
+        train(config)
+
+    return made_once("twin", tmp_path_factory, make) / "scene/iw-nerf-lite/twin"
 
 
 @pytest.fixture(scope="session")

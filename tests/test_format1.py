@@ -15,7 +15,7 @@ from iwnerf_ns.check.readers import open_record
 from iwnerf_ns.evidence.watermark import psnr
 from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
 from iwnerf_ns.marks.key import Key
-from iwnerf_ns.marks.record import Record
+from iwnerf_ns.marks.record import Record, find_records
 from iwnerf_ns.report import words
 
 from support import OWN_ARCHITECTURE, named, ns_train, wrong_key
@@ -88,7 +88,9 @@ def test_a_resume_carries_on_in_the_same_frame(old, tmp_path):
     after = Checkpoint.read(require_checkpoint(run))
     assert (after.step, after.header.space) == (before.step + 10, before.header.space)
     np.testing.assert_allclose(after.header.test[0].view.pose, before.header.test[0].view.pose, atol=1e-5)
-    assert psnr(after.scene().shoot(after.header.test[0].view).pixels, read_picture(old / "render.png")) > 33
+    key = Key.load(old / "owner.iwkey")
+    master = find_records([key])[key.id].readable[-1].model()
+    assert psnr(master.scene().shoot(after.header.test[0].view).pixels, read_picture(old / "render.png")) > 33
     assert iwnerf_ns.extract(run, old / "owner.iwkey", radiance=False).weights.lossless
     # It ends as a stamped copy under a further record, and the first still proves what went out before.
     assert after.training.stamped and len(list(old.glob("*.iwrecord"))) == 2

@@ -73,9 +73,9 @@ def test_postscript_is_never_handed_to_ghostscript(tmp_path):
 
 
 def test_a_playlist_does_not_open_the_files_it_names(tmp_path):
-    write_video(tmp_path / "real.mp4", [BANDS] * 3, 10)
+    write_video(tmp_path / "real.mp4", [BANDS] * 3, 2)
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile real.mp4\n")
-    assert len(list(spaced_frames(tmp_path / "real.mp4"))) >= 3
+    assert len(list(spaced_frames(tmp_path / "real.mp4"))) == 3
     with pytest.raises(iwnerf_ns.InputError):
         list(spaced_frames(tmp_path / "list.mp4"))
 
@@ -147,7 +147,8 @@ def test_a_sound_comes_back_at_its_pitch(round_trip, tmp_path):
 def test_a_scene_comes_back_as_new_views_and_a_turntable(round_trip, small_scene, tmp_path):
     assert round_trip(watermark=small_scene, watermark_steps=300).watermark.psnr > 19
     assert Image.open(tmp_path / "out" / "watermark.png").size == (128, 32)
-    (_, front), (_, back) = list(spaced_frames(tmp_path / "out" / "watermark.mp4"))[::6]
+    turntable = [pixels for _, pixels in spaced_frames(tmp_path / "out" / "watermark.mp4")]
+    front, back = turntable[0], turntable[len(turntable) // 2]
     assert np.abs(front.astype(int) - back).mean() > 5
 
 

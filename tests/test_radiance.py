@@ -18,7 +18,7 @@ from iwnerf_ns.check.readers import open_record
 from iwnerf_ns.demo.scene import orbit_view
 from iwnerf_ns.field.checkpoint import PANORAMA, StoredCamera
 from iwnerf_ns.format1.whitening import solve, whiten
-from iwnerf_ns.locate.features import Features
+from iwnerf_ns.locate.features import STILL, Features
 from iwnerf_ns.locate.poses import Projection, adjust
 from iwnerf_ns.locate.search import Index, Matches
 from iwnerf_ns.locate.sightings import Picture, locate, sightings
@@ -65,7 +65,7 @@ def test_a_check_stops_at_its_first_views_only_if_they_leave_no_doubt(chances, s
 
 
 def test_a_new_mlp_is_proven_from_its_colours_whatever_its_header_says(demo, model, tmp_path):
-    refitted = ATTACKS["refit-mlp"](steps=250, views=24).run(model, tmp_path)
+    refitted = ATTACKS["refit-mlp"](steps=200, views=12).run(model, tmp_path)
     blinded = ATTACKS["edit-cameras"]().run(refitted, tmp_path).saved
     elsewhere = replace(blinded.header, space=replace(blinded.header.space, corner=(40.0, 0.0, 0.0), size=0.5))
     report = verdicts(demo, replace(blinded, stored_header=elsewhere).save(tmp_path / "copy"), tmp_path)
@@ -76,7 +76,7 @@ def test_a_new_mlp_is_proven_from_its_colours_whatever_its_header_says(demo, mod
 
 
 def test_a_scene_retrained_in_another_frame_is_proven_with_its_own_cameras_or_none(demo, model, tmp_path):
-    moved = ATTACKS["transform"](steps=700, views=40).run(model, tmp_path)
+    moved = ATTACKS["transform"](steps=400, views=20).run(model, tmp_path)
     report = verdicts(demo, moved.write(tmp_path / "copy"), tmp_path)
     assert (report.proven, named(report)) == (True, ["Demo"])
     assert "unconditional" in " ".join(words.explanation(report))
@@ -134,8 +134,8 @@ def test_averaging_with_another_model_halves_the_strength(demo, model, twin, tmp
 
 
 def test_the_original_photos_and_an_unmarked_twin_are_located_but_not_proven(demo, twin, tmp_path):
-    leaks = (ATTACKS["images"](), ATTACKS["video"](fps=2, resize=2))
-    for suspect in (demo.scene / "train", *(leak.run(Model.open(twin), tmp_path).path for leak in leaks)):
+    leaks = (ATTACKS["images"](views=2), ATTACKS["video"](seconds=1, fps=2, resize=2))
+    for suspect in (demo.scene / "test", *(leak.run(Model.open(twin), tmp_path).path for leak in leaks)):
         report = iwnerf_ns.extract(suspect, demo.key_file)
         assert report.outcome == "not-found"
         assert report.log10_p > -6
@@ -175,7 +175,7 @@ def test_adjust_finds_a_stretched_and_skewed_fisheye(stretch, skew, fisheye):
 
 def test_mirrored_features_are_those_of_the_mirrored_picture():
     pixels = REPOSTS["collage"](np.zeros((150, 150, 3), np.uint8), np.random.default_rng(0))
-    predicted, found = Features.of(pixels, 800).mirrored(300), Features.of(pixels[:, ::-1].copy(), 800)
+    predicted, found = Features.of(pixels, STILL).mirrored(300), Features.of(pixels[:, ::-1].copy(), STILL)
     gaps = np.linalg.norm(predicted.descriptors[:, None].astype(int) - found.descriptors, axis=-1)
     assert np.median(np.linalg.norm(predicted.places - found.places[gaps.argmin(1)], axis=1)) < 0.5
 

@@ -127,7 +127,6 @@ def test_ns_render_opens_a_moved_release(demo, moved, tmp_path):
     RenderInterpolated(
         moved,
         output_path=tmp_path / "leak" / "flight.mp4",
-        pose_source="train",
         interpolation_steps=1,
         downscale_factor=0.5,
     ).main()

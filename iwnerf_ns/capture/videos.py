@@ -16,14 +16,12 @@ from iwnerf_ns.errors import InputError, reading
 CONTAINERS = "mov,matroska,avi,gif,mpegts,mpeg,flv,asf,ogg,h264,hevc,apng,wav,flac,mp3,aiff,aac"
 """No playlists or scripts: those would make FFmpeg open whatever files and addresses they name."""
 SECONDS_APART = 1.0
-FEWEST_FRAMES = 12
+OPENING_SECONDS, OPENING_APART = 3.0, 0.25
+"""The opening is looked at more closely, since it may be all that there is."""
 
 
 def _open(path: Path) -> Any:
-    # Older PyAV refuses metadata that is not UTF-8 unless it is told not to. Newer has no such option.
-    lenient = {"metadata_errors": "replace"} if "metadata_errors" in (av.open.__doc__ or "") else {}
-    options: dict[str, Any] = {"options": {"format_whitelist": CONTAINERS}, **lenient}
-    return av.open(str(path.resolve()), **options)
+    return av.open(str(path.resolve()), options={"format_whitelist": CONTAINERS}, metadata_errors="replace")
 
 
 def is_video(path: Path) -> bool:
@@ -48,17 +46,13 @@ def shown(frame: Any, channels: str = "rgb24") -> Pixels:
 
 
 def spaced_frames(path: Path) -> Iterator[tuple[float, Pixels]]:
-    """(seconds, frame) from the start to the end: one in each second, or a dozen of a shorter clip.
+    """(seconds, frame) from the start to the end: one in each second, and more of the opening.
 
     It never seeks, since many files state no length or have no index. A damaged part raises once the rest is read.
     """
     with open_media(path, "video") as container:
         stream = container.streams.best("video")
-        length = (container.duration or 0) / av.time_base
-        spacing = min(SECONDS_APART, length / FEWEST_FRAMES) or SECONDS_APART
         stream.thread_type = "AUTO"
-        if spacing == SECONDS_APART:
-            stream.codec_context.skip_frame = "NONREF"
         start, slot, seconds, damage = None, None, 0.0, None
         for packet in container.demux(stream):
             try:
@@ -68,7 +62,10 @@ def spaced_frames(path: Path) -> Iterator[tuple[float, Pixels]]:
             for frame in frames:
                 start = (frame.time or 0.0) if start is None else start
                 seconds = seconds + 1 / float(stream.guessed_rate or 25) if frame.time is None else frame.time - start
-                if slot != (slot := int(seconds / spacing + 1e-6)):
+                spacing = OPENING_APART if seconds < OPENING_SECONDS else SECONDS_APART
+                # Frames that no other is predicted from need not be decoded at all.
+                stream.codec_context.skip_frame = "DEFAULT" if seconds < OPENING_SECONDS else "NONREF"
+                if slot != (slot := spacing * int(seconds / spacing + 1e-6)):
                     yield seconds, _as_played(frame, stream.sample_aspect_ratio or 1)
         if damage or start is None:
             raise ValueError("some of its frames are damaged" if damage else "it holds no frames")

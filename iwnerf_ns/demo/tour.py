@@ -33,6 +33,7 @@ def _train(folder: Path) -> Path:
         "--output-dir": folder / "outputs",
         "--timestamp": "demo",
         "--max-num-iterations": 900,
+        "--pipeline.datamanager.train-num-rays-per-batch": 2048,
         "--vis": "none",
     }
     command = [sys.executable, "-m", "nerfstudio.scripts.train", "iw-nerf-lite"]

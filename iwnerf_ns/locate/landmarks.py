@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from iwnerf_ns.capture.pictures import size_within
 from iwnerf_ns.geometry.camera import View, spread_out
 from iwnerf_ns.geometry.shots import Shot, Viewable
-from iwnerf_ns.locate.features import Features
+from iwnerf_ns.locate.features import LANDMARKS, Features
 
 VIEWS = 32
 SURFACE_PIXELS = (200 * 200, 512 * 512)
@@ -41,7 +41,7 @@ class Landmarks:
     def in_shots(cls, shots: list[Shot]) -> "Landmarks":
         tables = []
         for number, shot in enumerate(shots):
-            features = Features.of(shot.pixels, min(shot.opaque.shape) * 2, shot.opaque)
+            features = Features.of(shot.pixels, LANDMARKS, shot.opaque)
             table = np.zeros(len(features.places), LANDMARK)
             columns, rows = features.places.astype(int).T
             table["view"], table["descriptor"], table["point"] = (

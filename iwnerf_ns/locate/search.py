@@ -14,8 +14,10 @@ from iwnerf_ns.locate.landmarks import Landmarks
 NEIGHBOURS = 6
 DIMENSIONS = 48
 """Descriptors are searched in this many principal components."""
-RATIO = 0.8
+RATIO = 0.85
 """A match must be this much closer than the nearest landmark somewhere else (Lowe 2004)."""
+MAX_DISTANCE = 0.35
+"""Between descriptors of unit length."""
 SAME_PLACE = 0.015
 """Landmarks closer than this share of their distance from the camera are one point, seen in several views."""
 VIEWS_TRIED = 3
@@ -99,7 +101,10 @@ class Index:
         gaps = np.linalg.norm(self._points[nearest] - self._points[nearest[:, :1]], axis=-1)
         same_point = gaps <= self._reach[nearest[:, :1]]
         rival = np.where(same_point, np.inf, squared_distances).min(1)
-        chosen = np.flatnonzero(squared_distances[:, 0] < RATIO**2 * rival)
+        chosen = np.flatnonzero(squared_distances[:, 0] < np.minimum(RATIO**2 * rival, MAX_DISTANCE**2))
+        # Only the closest match for each landmark, since a repeated texture, such as text, matches one many times.
+        chosen = chosen[np.argsort(squared_distances[chosen, 0], kind="stable")]
+        chosen = chosen[np.unique(nearest[chosen, 0], return_index=True)[1]]
         # SIFT gives one place several orientations, which would count as several matches.
         chosen = chosen[np.unique(features.places[chosen], axis=0, return_index=True)[1]]
         votes = np.where(same_point, self._view_of[nearest], -1)[chosen]
@@ -114,7 +119,7 @@ class Index:
             if affine is None or not np.isfinite(affine).all():
                 continue
             linear, agreeing = affine[:, :2], np.flatnonzero(inliers)
-            # One match for each spot of the scene, or a repeated texture, such as text, would outvote the rest.
+            # One match for each spot of the scene.
             agreeing = agreeing[np.unique((2 * in_view[agreeing] // tolerance), axis=0, return_index=True)[1]]
             if np.linalg.det(linear) > 0 and np.linalg.cond(linear) < MAX_STRETCH and len(agreeing) > len(best):
                 best = agreeing

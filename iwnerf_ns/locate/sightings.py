@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 from iwnerf_ns.capture.pictures import Pixels
 from iwnerf_ns.geometry.camera import View, looking
 from iwnerf_ns.geometry.shots import Viewable
-from iwnerf_ns.locate.features import Features
+from iwnerf_ns.locate.features import FRAME, STILL, Features
 from iwnerf_ns.locate.overlay import Overlay, overlay
 from iwnerf_ns.locate.poses import Projection, first_guess
 from iwnerf_ns.locate.search import Index, Region
 
-STILL_SIDE, FRAME_SIDE = 800, 432
-"""The shorter side at which a picture, and a video's frame, is searched."""
 PANORAMA_SLOPE = 1.2
 
 
@@ -34,7 +32,7 @@ class Picture:
 
     @cached_property
     def features(self) -> Features:
-        return Features.of(self.pixels, STILL_SIDE if self.seconds is None else FRAME_SIDE)
+        return Features.of(self.pixels, STILL if self.seconds is None else FRAME)
 
 
 @dataclass(frozen=True, eq=False)
