@@ -91,6 +91,13 @@ def test_two_releases_under_one_key_always_share_their_mlp(flags, tmp_path, caps
     assert same_tensors(a.mlp, b.mlp) and not same_tensors(a.tensors, b.tensors)
 
 
+def test_a_run_that_is_resumed_in_its_own_folder_can_be_released_again(flags, tmp_path):
+    run = ns_train(**flags, watermark_text="A", radiance_strength=0)
+    first = iwnerf_ns.release(run, tmp_path / "a")
+    assert resume(run, tmp_path, timestamp="run") == run
+    assert iwnerf_ns.release(run, tmp_path / "b").fingerprint != first.fingerprint
+
+
 def test_runs_that_start_together_never_share_a_folder(flags, capsys):
     folder = flags["output_dir"] / "scene/iw-nerf-lite/run"
     folder.mkdir(parents=True)

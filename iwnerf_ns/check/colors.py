@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from iwnerf_ns.capture.pictures import resize, size_within, to_pixels
 from iwnerf_ns.check.evidence import ColorFinding, Evidence, Tested, Tries
 from iwnerf_ns.check.readers import Reader
@@ -22,6 +24,7 @@ SETS = STAGES[-1] + len(STAGES)
 """Each view alone, and each stage's together."""
 SHOWN_VIEWS = 3
 SHOWN_AREA = 560 * 420
+MARGIN = 4
 
 
 @dataclass(frozen=True)
@@ -122,5 +125,11 @@ def _finding(
 def _match(reader: Reader, view: TestedView, label: str) -> Match:
     picture, overlay = view.candidate.sighting.picture, view.overlay
     whole = resize(picture.pixels, size_within(*picture.size, SHOWN_AREA))
-    suspect = to_pixels(overlay.colors * overlay.inside[..., None] + 0.8 * ~overlay.inside[..., None])
-    return Match(view.name, view.place, whole, suspect, reader.owners_view(overlay, view.reading, label))
+    rows, columns = np.nonzero(overlay.matched)
+    region = np.s_[
+        max(rows.min() - MARGIN, 0) : rows.max() + MARGIN, max(columns.min() - MARGIN, 0) : columns.max() + MARGIN
+    ]
+    suspect = to_pixels(np.where(overlay.inside[..., None], overlay.colors, 0.8))
+    return Match(
+        view.name, view.place, whole, suspect[region], reader.owners_view(overlay, view.reading, label)[region]
+    )

@@ -15,6 +15,8 @@ from iwnerf_ns.locate.poses import Projection, adjust
 from iwnerf_ns.locate.search import Matches
 
 COARSE_AREAS = (112 * 112, 160 * 160)
+GROWTH, FINAL_MARGIN = 0.5, 0.15
+"""How far a render reaches beyond the points that are known so far, as a share of their extent."""
 MAX_SIDE = 640
 """Of the final render. A larger view is halved, and beyond that only its middle is used."""
 MIN_SIDE = 24
@@ -52,12 +54,12 @@ def overlay(
         exact: Whether the guess is right to a pixel or so.
     """
     for area in () if exact else COARSE_AREAS:
-        if (view := _facing(camera, points, picture, area)) is None:
+        if (view := _facing(camera, points, picture, area, GROWTH)) is None:
             return None
         if (tracked := _track(scene.shoot(view), picture, camera)) is None:
             return None
         camera, points = tracked[0], tracked[1].points
-    if (view := _final_view(scene, pixel, _facing(camera, points, picture, COARSE_AREAS[0]))) is None:
+    if (view := _final_view(scene, pixel, _facing(camera, points, picture, COARSE_AREAS[0], FINAL_MARGIN))) is None:
         return None
     shot = scene.shoot(view)
     if (tracked := _track(shot, picture, camera)) is None:
@@ -65,12 +67,12 @@ def overlay(
     return _follow_every_pixel(shot, picture, *tracked)
 
 
-def _facing(camera: Projection, points: NDArray, picture: Pixels, area: float) -> View | None:
+def _facing(camera: Projection, points: NDArray, picture: Pixels, area: float, growth: float) -> View | None:
     """A plain view of about `area` pixels from the camera's place, of the picture's part around `points`."""
     directions = (points - camera.place) / np.linalg.norm(points - camera.place, axis=1, keepdims=True)
     unit = View((), 1, 1, 0, 0, 1, 1).posed(looking(camera.place, directions.mean(0), camera.pose[:, 1]))
     slopes = unit.project(points)
-    margin = np.ptp(slopes, axis=0).max() / 2
+    margin = np.ptp(slopes, axis=0).max() * growth
     low, high = (slopes.min(0) - margin).clip(-MAX_SLOPE), (slopes.max(0) + margin).clip(None, MAX_SLOPE)
     grid = np.stack(np.meshgrid(*np.linspace(low, high, 64).T), -1).reshape(-1, 2)
     shown = grid[_within(camera.pixels(camera.place + unit.directions(grid)), picture)]

@@ -24,7 +24,9 @@ VIEWS_TRIED = 3
 TOLERANCE = 0.04
 """Of the extent of a view's landmarks. An affine map only roughly follows a change of viewpoint."""
 MAX_STRETCH = 2.5
-MIN_AGREEING = 6
+MIN_AGREEING, SURELY_AGREEING = 6, 50
+MIN_SHARE = 0.15
+"""Between those two counts, this share of a region's matches must agree. In a rich picture, some always do."""
 MAX_REGIONS = 4
 """In one picture, such as a collage."""
 KD_TREES = {"algorithm": 1, "trees": 2}
@@ -89,6 +91,8 @@ class Index:
                 break
             low, high = matches.places[agreeing].min(0), matches.places[agreeing].max(0)
             outside = np.maximum(low - matches.places, matches.places - high).max(1) / (high - low).max()
+            if len(agreeing) < min(MIN_SHARE * (outside <= 0).sum(), SURELY_AGREEING):
+                break
             regions.append(Region(matches[agreeing], matches[outside < 0.5], self._views[view]))
             matches, votes = matches[outside > 0.1], votes[outside > 0.1]
         return regions

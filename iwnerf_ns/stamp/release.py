@@ -17,7 +17,7 @@ from iwnerf_ns.marks.keyring import keyring_folder, load_keys, new_key_path
 from iwnerf_ns.marks.record import Format1Statement, Record, Statement
 from iwnerf_ns.stamp.copies import make_copy, tuned_sha256
 from iwnerf_ns.stamp.handover import write_folder
-from iwnerf_ns.stamp.masters import describe_master, verified_weights_z
+from iwnerf_ns.stamp.masters import describe_master, lineage, verified_weights_z
 from iwnerf_ns.stamp.owner import NOTE_FILE, Owner, find_key, find_own_key, is_unmarked
 
 Location = str | os.PathLike[str]
@@ -70,7 +70,7 @@ def release(model: Location, output_dir: Location, key: Location | None = None, 
         write_folder(folder, saved.file_name, content, saved.header.method)
     warnings = _warnings(owner, saved, record)
     receipt = Receipt(label, released, record.fingerprint, hashlib.sha256(content).hexdigest(), record.path)
-    return replace(receipt, warnings=(*warnings, *_leave_note(note, receipt)))
+    return replace(receipt, warnings=(*warnings, *_leave_note(note, receipt, saved)))
 
 
 def _key_for_unmarked(saved: Checkpoint, source: Path | None, label: str) -> Key:
@@ -104,7 +104,7 @@ def _allowed_label(owner: Owner, saved: Checkpoint, label: str | None) -> str:
 
 
 def _store_master(owner: Owner, saved: Checkpoint, source: Path | None, note: Path | None) -> Record:
-    if note and note.exists():
+    if note and note.exists() and lineage(saved).encode() in note.read_bytes():
         raise InputError(
             f"this run was released before, but the record made then is not in {(source or keyring_folder())}; "
             f"restore it from a backup, or delete {note} to make a new fingerprint"
@@ -162,12 +162,12 @@ def _warnings(owner: Owner, saved: Checkpoint, record: Record) -> list[str]:
     return warnings
 
 
-def _leave_note(note: Path | None, receipt: Receipt) -> list[str]:
+def _leave_note(note: Path | None, receipt: Receipt, saved: Checkpoint) -> list[str]:
     """Returns a warning if the run's folder cannot be written."""
     try:
-        if note and not note.exists():
+        if note:
             with atomic_write(note) as file:
-                file.write(msgspec.json.encode({"released": receipt.released, "fingerprint": receipt.fingerprint}))
+                file.write(msgspec.json.encode({"fingerprint": receipt.fingerprint, "lineage": lineage(saved)}))
     except OSError as error:
         return [f"the release was not noted in {note}: {error.strerror}"]
     return []
