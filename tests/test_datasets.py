@@ -196,7 +196,7 @@ REFUSED = {
     ),
     "either way": (lambda f: f.put(3, Image.fromarray(PHOTOS[3]), exif=orientation(3)), "3.png"),
     "focal length": (lambda f: f.meta.update(fl_x=0, fl_y=0), "0.png"),
-    "hide every pixel": (lambda f: f.weight_mark.masks(Image.new("L", (48, 32))), "mask.png"),
+    "hide every pixel": (lambda f: f.masks(Image.new("L", (48, 32))), "mask.png"),
     "does not exist": (lambda f: f.meta["frames"][2].update(mask_path="gone.png"), "gone.png"),
     "no usable frame": (lambda f: shutil.rmtree(f.root / "images"), "0.png"),
     "lens model EUCM": (lambda f: f.meta["frames"][2].update(camera_model="EUCM"), "2.png"),

@@ -148,7 +148,7 @@ def test_a_forward_facing_capture_fits_and_the_run_says_so(captures, tmp_path, k
     assert len(printed.out.splitlines()) < 30
     for words in ("11 photos at 128 x 128", "Device:", "to go", f"{fit.psnr:.1f} dB PSNR", f"ns-iw-release {run}"):
         assert words in printed.out
-    assert str(next(keyring.iterdir())) in printed.out
+    assert str(next(keyring.glob("*.iwkey"))) in printed.out
     assert Image.open(run / "held-out.png").size == (3 * 128, 128)
 
 

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from iwnerf_ns.field import volume
 from iwnerf_ns.field.architecture import BLENDER_SPACE, UNBOUNDED_SPACE, Framing, Space, Station
 from iwnerf_ns.field.warp import warp_for
-from iwnerf_ns.geometry.shots import _cast
 
 FRAMING = Framing((0.0, 0.1, 0.0), 0.5, 2.0, (Station((0.0, 0.0, 0.0), (0.0, 1.0, 0.0), 0.7),))
 FRAMED = Space("framed", (-2.0, -2.0, -2.0), 4.0, framing=FRAMING)
@@ -80,7 +79,8 @@ def test_contraction_by_hand():
 def test_skipping_rays_and_mixed_precision_match_the_plain_render(demo):
     view = demo.saved.header.test[0].view.resized(48, 48)
     fast, plain = demo.saved.scene("cpu"), demo.saved.scene("cpu", implementation="torch", mixed_precision=False)
-    rays = _cast(fast, view, view.pixel_grid())
+    directions = torch.from_numpy(view.directions(view.pixel_grid())).view(-1, 3)
+    rays = directions.new_tensor(view.matrix[:, 3]).expand_as(directions), directions
     with torch.no_grad():
         expected = plain(*rays)[0].over(1.0)
     assert expected.std() > 0.1
