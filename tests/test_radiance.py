@@ -18,7 +18,7 @@ from iwnerf_ns.check.readers import open_record
 from iwnerf_ns.demo.scene import orbit_view
 from iwnerf_ns.field.checkpoint import PANORAMA, StoredCamera
 from iwnerf_ns.format1.whitening import solve, whiten
-from iwnerf_ns.locate.features import STILL, Features
+from iwnerf_ns.locate.features import STILL, Features, root_sift
 from iwnerf_ns.locate.poses import Projection, adjust
 from iwnerf_ns.locate.search import Index, Matches
 from iwnerf_ns.locate.sightings import Picture, locate, sightings
@@ -176,8 +176,8 @@ def test_adjust_finds_a_stretched_and_skewed_fisheye(stretch, skew, fisheye):
 def test_mirrored_features_are_those_of_the_mirrored_picture():
     pixels = REPOSTS["collage"](np.zeros((150, 150, 3), np.uint8), np.random.default_rng(0))
     predicted, found = Features.of(pixels, STILL).mirrored(300), Features.of(pixels[:, ::-1].copy(), STILL)
-    gaps = np.linalg.norm(predicted.descriptors[:, None].astype(int) - found.descriptors, axis=-1)
-    assert np.median(np.linalg.norm(predicted.places - found.places[gaps.argmin(1)], axis=1)) < 0.5
+    likeness = root_sift(predicted.descriptors) @ root_sift(found.descriptors).T
+    assert np.median(np.linalg.norm(predicted.places - found.places[likeness.argmax(1)], axis=1)) < 0.5
 
 
 def test_a_panoramas_pinhole_views_have_its_pixels_size():
