@@ -1,7 +1,10 @@
 """Finding a leak: from new cameras, among many pictures, and in a long video."""
 
+import hashlib
 import json
 import tempfile
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,16 +13,22 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import iwnerf_ns
-from iwnerf_ns.attacks import ATTACKS
 from iwnerf_ns.attacks.base import Model
+from iwnerf_ns.attacks.downloads import cut_into_footage, hide_in_download
+from iwnerf_ns.attacks.footage import Video
+from iwnerf_ns.capture.videos import write_video
 from iwnerf_ns.check.pictures import pages_of
 from iwnerf_ns.geometry.camera import View, looking
 from iwnerf_ns.intake.walk import walk
+from iwnerf_ns.marks.key import Key
+from iwnerf_ns.marks.record import Record
 
 from bench import SCENES, Bench
+from copies import record_of
 from speed import seconds
 
 ORBIT_DEGREES, ROLL_DEGREES = 12, 15
+FPS = 24
 
 
 def new_camera(model: Model, generator: np.random.Generator) -> View:
@@ -52,11 +61,26 @@ def new_views(bench: Bench, names: tuple[str, ...] = SCENES, count: int = 100) -
         bench.once(f"new-views-{scene}-{count}", partial(measure, scene))
 
 
-def _check(bench: Bench, scene: str, suspect: Path) -> dict:
-    out = suspect.parent / "report"
-    timing = bench.run("ns-iw-extract", suspect, "--key", bench.key(scene), "--output-dir", out, accept=(0, 3))
-    report = json.loads((out / "report.json").read_text())
-    return timing | {name: report[name] for name in ("outcome", "log10_p")}
+def _keyring(bench: Bench, scenes: tuple[str, ...], folder: Path) -> Path:
+    """These scenes' keys. A scene that is named again gets a further key, with a secret of its own."""
+    folder.mkdir()
+    for number, scene in enumerate(scenes):
+        record = record_of(bench.key(scene))
+        key = record.key
+        if scene in scenes[:number]:
+            key = Key(replace(key.data, secret=hashlib.sha256(bytes(number)).digest()))
+        Key(key.data).save(path := folder / f"{number}.iwkey")
+        Record.save(Key.load(path), record.statement, record.model_bytes(), record.landmarks_bytes())
+    return folder
+
+
+def _check(bench: Bench, scenes: tuple[str, ...], suspect: Path) -> dict:
+    with tempfile.TemporaryDirectory() as scratch:
+        flags = ["--key", _keyring(bench, scenes, Path(scratch, "keys")), "--output-dir", scratch]
+        timing = bench.run("ns-iw-extract", suspect, *flags, accept=(0, 3))
+        report = json.loads(Path(scratch, "report.json").read_text())
+    named = [round(licensee["log10_p"]) for licensee in report["licensees"]]
+    return timing | {"outcome": report["outcome"], "log10_p": report["log10_p"], "log10_p_of_each_named": named}
 
 
 def _decode_and_take_features(download: Path) -> None:
@@ -65,28 +89,50 @@ def _decode_and_take_features(download: Path) -> None:
             picture.features  # noqa: B018
 
 
-def haystacks(bench: Bench, names: tuple[str, ...] = SCENES, sizes: tuple[int, ...] = (100, 1000)) -> None:
-    """The control hides an unmarked twin's render in the same place."""
+def _download(models: list[Model], hidden: str, others: int, folder: Path) -> Path:
+    pictures = {"renders": Model.test_render, "photos": Model.test_photo}
+    leaks = [pictures[hidden](model, 0) for model in models] if hidden in pictures else []
+    return hide_in_download(leaks, others, folder, np.random.default_rng(0))
 
-    def measure(scene: str, pictures: int, marked: bool) -> dict:
-        model = Model.open(bench.release(scene) if marked else bench.train(scene, marked=False))
+
+def _video(models: list[Model], hidden: str, length: int, folder: Path) -> Path:
+    """Each clip lasts 2 s: a flight at 6 frames a second, or four photos."""
+    clips = {
+        "renders": lambda model: np.repeat(list(Video(seconds=2, fps=6).frames(model)), FPS // 6, 0),
+        "photos": lambda model: np.repeat([model.test_photo(index) for index in range(4)], FPS // 2, 0),
+    }
+    cuts = [clips[hidden](model) for model in models] if hidden in clips else []
+    frames = cut_into_footage(cuts, length * FPS, (1920, 1080), FPS, np.random.default_rng(0))
+    write_video(folder / "video.mp4", frames, FPS, 24, "veryfast")
+    return folder / "video.mp4"
+
+
+def _haystacks(bench: Bench, make: Callable[..., Path], size: int, names: tuple[str, ...]) -> None:
+    """One haystack hides a leak of every scene. It is checked with all of their keys, and timed with the last alone."""
+    models, kind = [Model.open(bench.train(scene)) for scene in names], make.__name__.strip("_")
+
+    def measure(hidden: str, size: int, keyrings: list[tuple[str, ...]]) -> dict:
         with tempfile.TemporaryDirectory() as scratch:
-            download = ATTACKS["download"](pictures=pictures).run(model, Path(scratch)).path
-            features = {"features_s": seconds(lambda: _decode_and_take_features(download))} if marked else {}
-            return _check(bench, scene, download) | features
+            suspect = make(models, hidden, size, Path(scratch))
+            results = {f"{len(scenes)} keys": _check(bench, scenes, suspect) for scenes in keyrings}
+            if make is _download and hidden == "renders":
+                results["features_s"] = seconds(lambda: _decode_and_take_features(suspect))
+        return results
 
-    for scene in names:
-        bench.once(f"haystack-{scene}-control", partial(measure, scene, sizes[0], False))
-        for size in sizes:
-            bench.once(f"haystack-{scene}-{size}", partial(measure, scene, size, True))
+    one, ten = names[-1:], (names * 10)[:10]
+    runs = [
+        ("renders", size // 10, [one, ten] if make is _download else [one]),
+        ("renders", size, [one, names]),
+        ("photos", size, [names]),
+        ("nothing", size // 10, [names]),
+    ]
+    for hidden, count, keyrings in runs:
+        bench.once(f"{kind}-{count}-{hidden}", partial(measure, hidden, count, keyrings))
 
 
-def long_videos(bench: Bench, names: tuple[str, ...] = SCENES, lengths: tuple[int, ...] = (60, 600)) -> None:
-    def measure(scene: str, length: int) -> dict:
-        with tempfile.TemporaryDirectory() as scratch:
-            attack = ATTACKS["long-video"](length=length, height=1080, qp=24)
-            return _check(bench, scene, attack.run(Model.open(bench.release(scene)), Path(scratch)).path)
+def haystacks(bench: Bench, names: tuple[str, ...] = SCENES) -> None:
+    _haystacks(bench, _download, 1000, names)
 
-    for scene in names:
-        for length in lengths:
-            bench.once(f"long-video-{scene}-{length}", partial(measure, scene, length))
+
+def long_videos(bench: Bench, names: tuple[str, ...] = SCENES) -> None:
+    _haystacks(bench, _video, 600, names)

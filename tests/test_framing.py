@@ -199,3 +199,14 @@ def test_no_camera_is_clipped_and_none_starts_needlessly_near(scene, seed):
     assert (near <= 0.56 * depths.nearest).all()
     assert np.median(near / depths.nearest) > 0.47
     assert scene is drone or near[0] > 5 * near[-1]
+
+
+@pytest.mark.parametrize(("points_in_front", "is_cleared"), [(2, False), (6, True)])
+def test_a_small_thing_in_front_is_not_clipped_and_stray_points_are_passed_over(points_in_front, is_cleared):
+    generator = np.random.default_rng(0)
+    poses = np.array([view.matrix for view in synthetic.facing(12, 128)])
+    eye, ahead = poses[..., 3].mean(0), -poses[..., 2].mean(0)
+    wall = eye + 40 * ahead + generator.normal(size=(3000, 3))
+    railing = eye + 12 * ahead + 0.1 * generator.normal(size=(points_in_front, 3))
+    depths = measure_depths(poses, np.full(12, 0.7), np.vstack([wall, railing]))
+    assert (max(station.near for station in scene_space(poses, depths).framing.stations) < 11) == is_cleared

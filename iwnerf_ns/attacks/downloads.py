@@ -4,6 +4,7 @@ import io
 import itertools
 import tarfile
 import zipfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -27,6 +28,34 @@ def _jpeg(pixels: Pixels) -> bytes:
     return buffer.getvalue()
 
 
+def hide_in_download(leaks: list[Pixels], others: int, folder: Path, generator: np.random.Generator) -> Path:
+    """As JPEGs among `others` unrelated ones, in a zip inside a compressed tar."""
+    inner, total = folder / "pictures.zip", others + len(leaks)
+    hidden = dict(zip(generator.choice(total, len(leaks), replace=False).tolist(), leaks, strict=True))
+    with zipfile.ZipFile(inner, "w") as archive:
+        for number in range(total):
+            pixels = hidden[number] if number in hidden else other_picture(*OTHER_SIZE, generator)
+            archive.writestr(f"gallery/{number // 50:02d}/{number:05d}.jpg", _jpeg(pixels))
+    with tarfile.open(folder / "download.tar.gz", "w:gz", compresslevel=1) as outer:
+        outer.add(inner, "pack/extras/pictures.zip")
+    inner.unlink()
+    return folder / "download.tar.gz"
+
+
+def cut_into_footage(
+    clips: list[Iterable[Pixels]], others: int, size: tuple[int, int], fps: int, generator: np.random.Generator
+) -> Iterator[Pixels]:
+    """The clips, between bars, spread through `others` frames that pan over unrelated pictures."""
+    per_shot = SECONDS_PER_SHOT * fps
+    pictures = (other_picture(size[0] + 2 * per_shot, size[1], generator) for _ in itertools.count())
+    pans = (picture[:, left : left + size[0]] for picture in pictures for left in range(0, 2 * per_shot, 2))
+    before_each = round(others / (len(clips) + 0.6))
+    for clip in clips:
+        yield from itertools.islice(pans, before_each)
+        yield from (np.array(ImageOps.pad(Image.fromarray(frame), size, color="black")) for frame in clip)
+    yield from itertools.islice(pans, max(0, others - len(clips) * before_each))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Download(Screenshot):
     """Hide one render among other pictures, as a JPEG in a zip inside a compressed tar."""
@@ -35,16 +64,7 @@ class Download(Screenshot):
     """How many others."""
 
     def apply(self, model: Model, folder: Path) -> Leak:
-        generator, inner = self.generator(), folder / "pictures.zip"
-        place = generator.integers(self.pictures + 1)
-        with zipfile.ZipFile(inner, "w") as archive:
-            for number in range(self.pictures + 1):
-                pixels = self.picture(model) if number == place else other_picture(*OTHER_SIZE, generator)
-                archive.writestr(f"gallery/{number // 50:02d}/{number:05d}.jpg", _jpeg(pixels))
-        with tarfile.open(folder / "download.tar.gz", "w:gz", compresslevel=1) as outer:
-            outer.add(inner, "pack/extras/pictures.zip")
-        inner.unlink()
-        return Leak(folder / "download.tar.gz")
+        return Leak(hide_in_download([self.picture(model)], self.pictures, folder, self.generator()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,13 +79,7 @@ class LongVideo(Video):
     """Of the video, which is 16:9."""
 
     def apply(self, model: Model, folder: Path) -> Leak:
-        generator, size = self.generator(), (self.height * 16 // 9, self.height)
-        per_shot = SECONDS_PER_SHOT * self.fps
-        pictures = (other_picture(size[0] + 2 * per_shot, size[1], generator) for _ in itertools.count())
-        pans = (picture[:, left : left + size[0]] for picture in pictures for left in range(0, 2 * per_shot, 2))
-        flight = (np.array(ImageOps.pad(Image.fromarray(each), size, color="black")) for each in self.frames(model))
-        before = round(0.63 * self.length * self.fps)
-        after = round(self.length * self.fps) - before
-        frames = itertools.chain(itertools.islice(pans, before), flight, itertools.islice(pans, after))
+        size, others = (self.height * 16 // 9, self.height), round(self.length * self.fps)
+        frames = cut_into_footage([self.frames(model)], others, size, self.fps, self.generator())
         write_video(folder / "video.mp4", frames, self.fps, self.qp, preset="veryfast")
         return Leak(folder / "video.mp4")

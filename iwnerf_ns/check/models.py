@@ -32,7 +32,8 @@ def model_evidence(path: Path, file: str, case: Case) -> Iterator[Evidence]:
     if not (keys := [key for key in keys if key.data.colors != "none"]):
         return
     if case.radiance is False:
-        yield Untested(file, "its colours were not tested, as asked" + ", so no licensee is named" * bool(proven))
+        consequence = ", so no licensee is named" if proven else ""
+        yield Untested(file, f"its colours were not tested, as asked{consequence}", is_gap=True)
         return
     from iwnerf_ns.check.renders import render_evidence  # It loads torch.
 

@@ -1,6 +1,10 @@
 """Every picture is searched for every scene, and each scene keeps its own shortlist. Only those are tested."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import cv2
 
 from iwnerf_ns.check.case import DAMAGED_RECORD, Case, keyring_gap
 from iwnerf_ns.check.colors import STAGES, Candidate, color_evidence, possible_sets, read_views, tries
@@ -11,6 +15,8 @@ from iwnerf_ns.locate.search import Index
 from iwnerf_ns.locate.sightings import Picture, Sighting, sightings
 from iwnerf_ns.marks.record import Record
 
+MAX_WORKERS = 4
+"""Each holds a picture and its SIFT pyramid."""
 SHORTLIST = 2 * STAGES[-1]
 """Some will turn out to be chance."""
 LIKELY_SCORE = 15
@@ -28,8 +34,8 @@ class Shortlist:
         self._ranked: list[tuple[float, Candidate]] = []
         self._in_file: list[Sighting] = []
 
-    def offer(self, picture: Picture) -> None:
-        self._in_file = sorted(self._in_file + sightings(picture, self.index), key=lambda each: -each.score)[:SHORTLIST]
+    def offer(self, found: list[Sighting]) -> None:
+        self._in_file = sorted(self._in_file + found, key=lambda each: -each.score)[:SHORTLIST]
 
     def close_file(self, file: str) -> None:
         """A file's further sightings count for less, so that one long video does not crowd out all else."""
@@ -44,10 +50,16 @@ class Shortlist:
 
 
 class Search:
+    """Pictures are searched on worker threads while the next are read. Their sightings are ranked in reading order."""
+
     def __init__(self, case: Case) -> None:
         self._case, self._shortlists = case, []
         self.pictures = 0
         """How many have been searched."""
+        self._workers = min(cv2.getNumberOfCPUs(), MAX_WORKERS)
+        self._pool = ThreadPoolExecutor(self._workers)
+        self._pending: deque[Future[list[list[Sighting]]] | str] = deque()
+        """Searches under way, with a file's name after its last."""
         self.problems = case.problems(case.keys)
         for record in case.color_records(case.keys):
             try:
@@ -65,15 +77,28 @@ class Search:
         try:
             for picture in pictures:
                 self._case.progress(f"{file} {picture.caption}")
-                for shortlist in self._shortlists:
-                    shortlist.offer(picture)
+                self._pending.append(self._pool.submit(self._search, picture))
+                self._rank(leaving=2 * self._workers)
                 self.pictures += 1
         finally:
-            for shortlist in self._shortlists:
-                shortlist.close_file(file)
+            self._pending.append(file)
         return self.pictures - before
 
+    def _search(self, picture: Picture) -> list[list[Sighting]]:
+        return [sightings(picture, shortlist.index) for shortlist in self._shortlists]
+
+    def _rank(self, leaving: int) -> None:
+        while len(self._pending) > leaving:
+            earliest = self._pending.popleft()
+            for number, shortlist in enumerate(self._shortlists):
+                if isinstance(earliest, str):
+                    shortlist.close_file(earliest)
+                else:
+                    shortlist.offer(earliest.result()[number])
+
     def test(self) -> Iterator[Evidence]:
+        self._rank(leaving=0)
+        self._pool.shutdown()
         yield from (keyring_gap(*problem) for problem in self.problems)
         for shortlist in self._shortlists:
             try:

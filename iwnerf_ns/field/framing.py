@@ -14,6 +14,10 @@ from iwnerf_ns.geometry.camera import focus_point, move, spread_indices
 MIN_POINTS = 20
 MAX_POINTS = 20_000
 NEAR_PERCENTILE = 1
+STRAYS, STRAY_SHARE = 3, 0.001
+"""This many of the points in a view may be mismatches, or this share if that is more."""
+OUTPOST_MARGIN = 0.7
+"""A small thing well in front of the rest has few points. Rays start by this share of its distance."""
 NEAR_MARGIN = 0.55
 """Plain surfaces and things in few photos have no points. One that is clipped turns into floaters, and so does
 empty space that is sampled just in front of a camera."""
@@ -174,7 +178,9 @@ def _nearest(poses: NDArray, cones: NDArray, points: NDArray, median: float) -> 
     nears = np.full(len(poses), np.nan)
     for index, (pose, cone) in enumerate(zip(poses, cones, strict=True)):
         if len(distances := _in_view(pose, cone, points)[1]) >= MIN_POINTS:
-            nears[index] = np.percentile(distances, NEAR_PERCENTILE)
+            strays = max(STRAYS, int(STRAY_SHARE * len(distances)))
+            outpost = np.partition(distances, strays)[strays]
+            nears[index] = min(np.percentile(distances, NEAR_PERCENTILE), outpost * OUTPOST_MARGIN / NEAR_MARGIN)
     return np.nan_to_num(nears, nan=min(nears[~np.isnan(nears)], default=UNKNOWN_NEAR * median))
 
 

@@ -1,10 +1,10 @@
 """Whole pictures of a scene, with the surface point behind each pixel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from iwnerf_ns.capture.pictures import Pixels, to_pixels
 from iwnerf_ns.geometry.camera import View, spread_out
@@ -19,9 +19,16 @@ PROBE_VIEWS = 16
 class Shot:
     view: View
     colors: NDArray[np.float32]
-    """RGB over white, from 0 to 1."""
+    """RGB over `backdrop`, from 0 to 1."""
     depth: NDArray[np.float32]
     opacity: NDArray[np.float32]
+    backdrop: tuple[float, ...] = (1.0, 1.0, 1.0)
+
+    def over(self, backdrop: ArrayLike) -> "Shot":
+        """The same in front of another colour."""
+        color = np.broadcast_to(np.asarray(backdrop, np.float32), 3)
+        change = (1 - self.opacity[..., None]) * (color - np.array(self.backdrop, np.float32))
+        return replace(self, colors=self.colors + change, backdrop=tuple(color.tolist()))
 
     @property
     def pixels(self) -> Pixels:

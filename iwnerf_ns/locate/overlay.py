@@ -24,6 +24,10 @@ MAX_SLOPE = 1.5
 MIN_TRACKS = 10
 MIN_AGREEMENT = 0.4
 """The correlation of fine detail between picture and render below which a camera is rejected."""
+MIN_COARSE_AGREEMENT = 0.2
+"""The same in the small renders, where it spares a chance match the large one."""
+CLEAR, MIN_CLEAR_SHARE = 0.02, 0.02
+"""A backdrop is read from pixels less opaque than the first, if they are this share of the picture."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +60,13 @@ def overlay(
     for area in () if exact else COARSE_AREAS:
         if (view := _facing(camera, points, picture, area, GROWTH)) is None:
             return None
-        if (tracked := _track(scene.shoot(view), picture, camera)) is None:
+        shot = _on_its_backdrop(scene.shoot(view), picture, camera)
+        if (tracked := _track(shot, picture, camera)) is None or not _roughly_agrees(shot, picture, *tracked):
             return None
         camera, points = tracked[0], tracked[1].points
     if (view := _final_view(scene, pixel, _facing(camera, points, picture, COARSE_AREAS[0], FINAL_MARGIN))) is None:
         return None
-    shot = scene.shoot(view)
+    shot = _on_its_backdrop(scene.shoot(view), picture, camera)
     if (tracked := _track(shot, picture, camera)) is None:
         return None
     return _follow_every_pixel(shot, picture, *tracked)
@@ -94,6 +99,15 @@ def _final_view(scene: Viewable, pixel: float, coarse: View | None) -> View | No
 
 def _within(places: NDArray, picture: Pixels) -> Mask:
     return ((places > 0) & (places < picture.shape[1::-1])).all(-1)
+
+
+def _on_its_backdrop(shot: Shot, picture: Pixels, camera: Projection) -> Shot:
+    """In front of the colour that the picture has where the scene is clear. Viewers differ in that."""
+    places = camera.pixels(shot.points()[shot.opacity < CLEAR])
+    columns, rows = places[_within(places, picture)].astype(int).T
+    if len(rows) < MIN_CLEAR_SHARE * shot.opacity.size:
+        return shot
+    return shot.over(np.median(picture[rows, columns], 0) / 255)
 
 
 def _density(places: NDArray, inside: Mask) -> float:
@@ -139,12 +153,25 @@ def _track(shot: Shot, picture: Pixels, camera: Projection) -> tuple[Projection,
     return (camera, matches[kept]) if kept.sum() >= MIN_TRACKS else None
 
 
+def _around(tracks: Matches, shot: Shot) -> Mask:
+    """The surfaces in and near the tracked corners' hull."""
+    corners = cv2.convexHull(shot.view.project(tracks.points).clip(-1e4, 1e4).astype(np.int32))
+    hull = cv2.dilate(cv2.fillConvexPoly(np.zeros(shot.opacity.shape, np.uint8), corners, 1), np.ones((13, 13)))
+    return (hull > 0) & shot.opaque
+
+
+def _roughly_agrees(shot: Shot, picture: Pixels, camera: Projection, tracks: Matches) -> bool:
+    places = camera.pixels(shot.points())
+    inside = _within(places, picture)
+    if not (matched := _around(tracks, shot) & inside).any():
+        return False
+    return flow.agreement(*_details(shot, picture, places, _density(places, inside)), matched) > MIN_COARSE_AGREEMENT
+
+
 def _follow_every_pixel(shot: Shot, picture: Pixels, camera: Projection, tracks: Matches) -> Overlay | None:
     places = camera.pixels(shot.points())
     inside = _within(places, picture)
-    corners = cv2.convexHull(shot.view.project(tracks.points).clip(-1e4, 1e4).astype(np.int32))
-    hull = cv2.dilate(cv2.fillConvexPoly(np.zeros(inside.shape, np.uint8), corners, 1), np.ones((13, 13)))
-    matched = (hull > 0) & shot.opaque & inside
+    matched = _around(tracks, shot) & inside
     if matched.sum() < MIN_SIDE**2:
         return None
     density = _density(places, inside)

@@ -1,7 +1,6 @@
 """A picture's likely sightings of a scene, and the way from one to an overlay."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -25,14 +24,18 @@ class Picture:
     """For a video's frame."""
     caption: str = ""
     """Which of a file's pictures it is."""
+    _features: list[Features] = field(default_factory=list, init=False, repr=False)
 
     @property
     def size(self) -> tuple[int, int]:
         return self.pixels.shape[1], self.pixels.shape[0]
 
-    @cached_property
+    @property
     def features(self) -> Features:
-        return Features.of(self.pixels, STILL if self.seconds is None else FRAME)
+        # Before Python 3.12, a cached_property would let only one thread at a time work on any picture.
+        if not self._features:
+            self._features.append(Features.of(self.pixels, STILL if self.seconds is None else FRAME))
+        return self._features[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,8 @@ class Sighting:
     """If so, `region` is in the mirrored picture."""
     view: View | None = None
     """In place of a region: the camera, where it is known."""
+    is_exact: bool = True
+    """Whether that camera is right to a pixel or so."""
 
     @property
     def score(self) -> int:
@@ -70,8 +75,8 @@ def locate(sighting: Sighting, scene: Viewable, pixel: float, index: Index) -> O
         assert sighting.view
         probe = scene.shoot(sighting.view.resized(32, 32))
         points = probe.points()[probe.opaque]
-        exact = Projection.of(sighting.view)
-        return overlay(scene, pixel, picture.pixels, exact, points, exact=True) if len(points) > 3 else None
+        camera = Projection.of(sighting.view)
+        return overlay(scene, pixel, picture.pixels, camera, points, sighting.is_exact) if len(points) > 3 else None
     pixels = np.ascontiguousarray(picture.pixels[:, ::-1]) if sighting.mirrored else picture.pixels
     for plain, plain_region, places in _readings(pixels, region, index):
         guess = first_guess(plain_region, plain.shape[1::-1])
