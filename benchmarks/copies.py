@@ -9,7 +9,7 @@ from pathlib import Path
 
 import iwnerf_ns
 from iwnerf_ns.attacks import ATTACKS
-from iwnerf_ns.attacks.base import Model
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.marks.record import Record, find_records
 

@@ -10,8 +10,8 @@ from PIL import Image
 from scipy import stats
 
 import iwnerf_ns
-from iwnerf_ns.attacks.base import Model
 from iwnerf_ns.attacks.plan import Plan
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.check.colors import Candidate, read_views
 from iwnerf_ns.check.ownership import check_weights
 from iwnerf_ns.check.readers import open_record

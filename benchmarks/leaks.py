@@ -13,9 +13,9 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import iwnerf_ns
-from iwnerf_ns.attacks.base import Model
 from iwnerf_ns.attacks.downloads import cut_into_footage, hide_in_download
 from iwnerf_ns.attacks.footage import Video
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.capture.videos import write_video
 from iwnerf_ns.check.pictures import pages_of
 from iwnerf_ns.geometry.camera import View, looking

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 import iwnerf_ns
-from iwnerf_ns.attacks.base import Model
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.evidence.watermark import psnr, ssim
 
 from bench import SCENES, Bench

@@ -7,12 +7,13 @@ if TYPE_CHECKING:
     from iwnerf_ns.check.ownership import extract
     from iwnerf_ns.errors import InputError
     from iwnerf_ns.report.findings import Report
-    from iwnerf_ns.stamp.release import Receipt, release
+    from iwnerf_ns.stamp.receipt import Receipt
+    from iwnerf_ns.stamp.release import release
 
 __all__ = ["InputError", "Receipt", "Report", "extract", "release"]
 _HOMES = {
     "InputError": "errors",
-    "Receipt": "stamp.release",
+    "Receipt": "stamp.receipt",
     "Report": "report.findings",
     "extract": "check.ownership",
     "release": "stamp.release",

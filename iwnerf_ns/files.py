@@ -11,6 +11,7 @@ from typing import IO, Any
 
 from iwnerf_ns.errors import InputError
 
+Location = str | os.PathLike[str]
 PARTIAL = ".partial-"
 
 

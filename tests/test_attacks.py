@@ -6,8 +6,8 @@ from nerfstudio.utils.eval_utils import eval_setup
 
 import iwnerf_ns
 from iwnerf_ns.attacks import ATTACKS, suite
-from iwnerf_ns.attacks.base import Model
 from iwnerf_ns.attacks.plan import QUICK, Plan
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.cli.attack import main
 from iwnerf_ns.evidence.watermark import psnr
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import iwnerf_ns
 from iwnerf_ns.attacks import ATTACKS
-from iwnerf_ns.attacks.base import Model
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.cli import extract, keys, release
 from iwnerf_ns.evidence.watermark import psnr
 from iwnerf_ns.field.checkpoint import GRID, Checkpoint, require_checkpoint, same_tensors

@@ -20,8 +20,8 @@ from playwright.sync_api import sync_playwright
 
 import iwnerf_ns
 from iwnerf_ns.attacks import ATTACKS
-from iwnerf_ns.attacks.base import Model
 from iwnerf_ns.attacks.reposts import other_picture
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.capture.videos import spaced_frames, write_video
 from iwnerf_ns.cli.extract import main
 from iwnerf_ns.demo.scene import orbit_view

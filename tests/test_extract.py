@@ -235,7 +235,7 @@ def test_a_corrupt_index_is_refused_or_read(tmp_path_factory, changes):
 
 def test_the_keyring_says_whose_copy_it_is(demo, keyring, tmp_path, capsys):
     from iwnerf_ns.attacks import ATTACKS
-    from iwnerf_ns.attacks.base import Model
+    from iwnerf_ns.attacks.stolen import Model
 
     for number in range(80):
         stranger(demo.key, number).save(keyring / f"{number}.iwkey")

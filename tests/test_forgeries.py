@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import iwnerf_ns
-from iwnerf_ns.attacks.base import Model
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.check.colors import Candidate, read_views
 from iwnerf_ns.check.readers import open_record
 from iwnerf_ns.color.pattern import Lattice, Pattern

@@ -18,6 +18,7 @@ LAYERS = [
     "field",
     "locate",
     "color",
+    "points",
     "geometry",
     "intake",
     "capture",

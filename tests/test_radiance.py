@@ -11,8 +11,8 @@ from PIL import Image
 
 import iwnerf_ns
 from iwnerf_ns.attacks import ATTACKS
-from iwnerf_ns.attacks.base import Model
 from iwnerf_ns.attacks.reposts import REPOSTS
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.check.colors import _is_settled
 from iwnerf_ns.check.readers import open_record
 from iwnerf_ns.demo.scene import orbit_view

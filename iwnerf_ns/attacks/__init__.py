@@ -1,5 +1,6 @@
 """The thief's toolbox. No attack needs the key; only the suite that judges them does."""
 
+from iwnerf_ns.attacks.assets import ColludeSplats, Convert, Crop, DropHarmonics, Merge, Move, Recolor, Thin
 from iwnerf_ns.attacks.base import Attack
 from iwnerf_ns.attacks.collusion import Average, ColludeGrids, ColludeRenders, Frame
 from iwnerf_ns.attacks.compress import Noise, Prune, Quantize, Refill
@@ -37,4 +38,12 @@ ATTACKS: dict[str, type[Attack]] = {
     "collude-grids": ColludeGrids,
     "collude-renders": ColludeRenders,
     "frame": Frame,
+    "convert": Convert,
+    "crop": Crop,
+    "thin": Thin,
+    "move": Move,
+    "merge": Merge,
+    "recolor": Recolor,
+    "drop-harmonics": DropHarmonics,
+    "collude-splats": ColludeSplats,
 }

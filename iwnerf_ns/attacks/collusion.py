@@ -8,8 +8,9 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from iwnerf_ns.attacks.base import Attack, Model
+from iwnerf_ns.attacks.base import Attack
 from iwnerf_ns.attacks.footage import Images
+from iwnerf_ns.attacks.stolen import Model, Stolen, open_stolen
 from iwnerf_ns.capture.pictures import Pixels, to_pixels
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.field.checkpoint import GRID
@@ -25,6 +26,15 @@ def copies_of_one_capture(model: Model, others: tuple[Path, ...]) -> list[Model]
         if (other.saved.header.space, other.saved.header.test) != (header.space, header.test):
             raise InputError(f"{other.saved.source} was not trained on the same capture")
     return [model, *models]
+
+
+def copies_of_one_scene(stolen: Stolen, others: tuple[Path, ...]) -> list[Stolen]:
+    if isinstance(stolen, Model):
+        return [*copies_of_one_capture(stolen, others)]
+    copies = [open_stolen(other) for other in others]
+    if any(copy.test_cameras != stolen.test_cameras for copy in copies):
+        raise InputError("these files are not copies of one splat")
+    return [stolen, *copies]
 
 
 def pooled(values: NDArray, method: Pooling, patches: NDArray, generator: np.random.Generator) -> NDArray:
@@ -62,8 +72,8 @@ class ColludeRenders(Images):
     method: Pooling = "mean"
     """A patchwork takes each square of the picture from one copy, at random."""
 
-    def sources(self, model: Model) -> list[Model]:
-        return copies_of_one_capture(model, self.others)
+    def sources(self, stolen: Stolen) -> list[Stolen]:
+        return copies_of_one_scene(stolen, self.others)
 
     def blend(self, renders: list[Pixels]) -> Pixels:
         rows, columns = np.indices(renders[0].shape[:2]) // PATCH
@@ -80,8 +90,8 @@ class Frame(Images):
     share: Annotated[float, Meta(ge=0, le=4)] = 0.75
     """How far. At 1 the pictures are the other's own, and nothing is left of the framer's pattern."""
 
-    def sources(self, model: Model) -> list[Model]:
-        return copies_of_one_capture(model, (self.other,))
+    def sources(self, stolen: Stolen) -> list[Stolen]:
+        return copies_of_one_scene(stolen, (self.other,))
 
     def blend(self, renders: list[Pixels]) -> Pixels:
         return to_pixels(((1 - self.share) * renders[0] + self.share * renders[1]) / 255)
@@ -94,8 +104,8 @@ class Average(Images):
     other: Path
     """The second model."""
 
-    def sources(self, model: Model) -> list[Model]:
-        return copies_of_one_capture(model, (self.other,))
+    def sources(self, stolen: Stolen) -> list[Stolen]:
+        return copies_of_one_scene(stolen, (self.other,))
 
     def blend(self, renders: list[Pixels]) -> Pixels:
         return to_pixels(np.mean(renders, 0) / 255)

@@ -1,6 +1,6 @@
 """Pruning, quantising and noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.utils import prune
 
-from iwnerf_ns.attacks.base import Amount, Attack, Model, Share
+from iwnerf_ns.attacks.base import Amount, Attack, Share
+from iwnerf_ns.attacks.stolen import Asset, Model
 from iwnerf_ns.field.checkpoint import MLP
 
 
@@ -59,7 +60,7 @@ class Refill(Prune):
 
 @dataclass(frozen=True, kw_only=True)
 class Quantize(_EachTensor):
-    """Round the weights to fewer bits."""
+    """Round the weights, or a 3D file's colours, to fewer bits."""
 
     to: Literal["fp16", "int8", "int4"] = "int8"
     """Integers are symmetric, with a scale for each neuron or grid feature."""
@@ -71,13 +72,21 @@ class Quantize(_EachTensor):
         step = np.abs(values).max(axis, keepdims=True).clip(1e-30) / (127 if self.to == "int8" else 7)
         return np.rint(values / step) * step
 
+    def apply_to_asset(self, asset: Asset, folder: Path) -> Asset:
+        colors, top = asset.cloud.colors, {"int8": 255, "int4": 15}.get(self.to)
+        rounded = np.rint(colors.clip(0, 1) * top) / top if top else colors.astype(np.float16)
+        return asset.with_cloud(replace(asset.cloud, colors=rounded.astype(np.float32)))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Noise(_EachTensor):
-    """Add Gaussian noise to the weights."""
+    """Add Gaussian noise to the weights, or to a 3D file's colours."""
 
     level: Amount = 0.1
-    """As a share of each matrix's deviation."""
+    """As a share of each matrix's deviation, or of the colours'."""
 
     def change(self, values: NDArray, generator: np.random.Generator) -> NDArray:
         return values + self.level * values.std() * generator.standard_normal(values.shape, np.float32)
+
+    def apply_to_asset(self, asset: Asset, folder: Path) -> Asset:
+        return asset.with_cloud(replace(asset.cloud, colors=self.change(asset.cloud.colors, self.generator())))

@@ -8,7 +8,8 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from iwnerf_ns.attacks.base import Attack, Model
+from iwnerf_ns.attacks.base import Attack
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.errors import InputError
 
 

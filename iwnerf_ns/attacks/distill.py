@@ -12,10 +12,11 @@ from nerfstudio.cameras.cameras import Cameras
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from iwnerf_ns.attacks.base import Leak, Model
+from iwnerf_ns.attacks.base import Leak
 from iwnerf_ns.attacks.filters import Filters
 from iwnerf_ns.attacks.listing import write_frames, write_listing
 from iwnerf_ns.attacks.retrain import OnRenders, as_photo, thief_config, trained
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.capture.pictures import Pixels, to_pixels
 from iwnerf_ns.field.checkpoint import StoredCamera, Training
 from iwnerf_ns.geometry.camera import move

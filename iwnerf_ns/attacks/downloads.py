@@ -13,9 +13,10 @@ import numpy as np
 from msgspec import Meta
 from PIL import Image, ImageOps
 
-from iwnerf_ns.attacks.base import Leak, Model
+from iwnerf_ns.attacks.base import Leak
 from iwnerf_ns.attacks.footage import Screenshot, Video
 from iwnerf_ns.attacks.reposts import other_picture
+from iwnerf_ns.attacks.stolen import Stolen
 from iwnerf_ns.capture.pictures import Pixels
 from iwnerf_ns.capture.videos import write_video
 
@@ -63,8 +64,8 @@ class Download(Screenshot):
     pictures: Annotated[int, Meta(ge=0, le=100_000)] = 100
     """How many others."""
 
-    def apply(self, model: Model, folder: Path) -> Leak:
-        return Leak(hide_in_download([self.picture(model)], self.pictures, folder, self.generator()))
+    def apply(self, stolen: Stolen, folder: Path) -> Leak:
+        return Leak(hide_in_download([self.picture(stolen)], self.pictures, folder, self.generator()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,8 +79,8 @@ class LongVideo(Video):
     height: Annotated[int, Meta(ge=90, le=2160)] = 720
     """Of the video, which is 16:9."""
 
-    def apply(self, model: Model, folder: Path) -> Leak:
+    def apply(self, stolen: Stolen, folder: Path) -> Leak:
         size, others = (self.height * 16 // 9, self.height), round(self.length * self.fps)
-        frames = cut_into_footage([self.frames(model)], others, size, self.fps, self.generator())
+        frames = cut_into_footage([self.frames(stolen)], others, size, self.fps, self.generator())
         write_video(folder / "video.mp4", frames, self.fps, self.qp, preset="veryfast")
         return Leak(folder / "video.mp4")

@@ -10,10 +10,11 @@ from msgspec import Meta
 from PIL import Image
 from scipy.spatial.transform import Rotation, Slerp
 
-from iwnerf_ns.attacks.base import Count, Leak, Model
+from iwnerf_ns.attacks.base import Count, Leak
 from iwnerf_ns.attacks.filters import Filters
 from iwnerf_ns.attacks.listing import write_frames, write_listing
 from iwnerf_ns.attacks.reposts import REPOSTS, Repost
+from iwnerf_ns.attacks.stolen import Asset, Stolen
 from iwnerf_ns.capture.pictures import Pixels, resize
 from iwnerf_ns.capture.videos import write_video
 from iwnerf_ns.field.checkpoint import FISHEYES, PANORAMA, StoredCamera
@@ -26,6 +27,12 @@ class Footage(Filters):
     """Scale the pictures by this factor."""
     crop: Annotated[float, Meta(ge=0.05, le=1)] = 1.0
     """Keep this share of each side, off centre."""
+
+    def apply(self, stolen: Stolen, folder: Path) -> Leak:
+        raise NotImplementedError
+
+    def apply_to_asset(self, asset: Asset, folder: Path) -> Leak:
+        return self.apply(asset, folder)
 
     def _scaled(self, pixels: Pixels) -> Pixels:
         return resize(pixels, (round(pixels.shape[1] * self.resize), round(len(pixels) * self.resize)))
@@ -44,8 +51,8 @@ class Footage(Filters):
         return resize(self.filtered(self._scaled(pixels), self.generator()), (pixels.shape[1], len(pixels)))
 
 
-def unseen_views(model: Model, count: int) -> list[View]:
-    return spread_out([camera.view for camera in model.saved.header.test], count)
+def unseen_views(stolen: Stolen, count: int) -> list[View]:
+    return spread_out(stolen.test_cameras, count)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,14 +68,14 @@ class Images(Footage):
         """One render from each of `sources`, as one picture."""
         return renders[0]
 
-    def sources(self, model: Model) -> list[Model]:
-        return [model]
+    def sources(self, stolen: Stolen) -> list[Stolen]:
+        return [stolen]
 
-    def apply(self, model: Model, folder: Path) -> Leak:
-        sources, generator = self.sources(model), self.generator()
+    def apply(self, stolen: Stolen, folder: Path) -> Leak:
+        sources, generator = self.sources(stolen), self.generator()
         pictures = [
             self.processed(view, self.blend([source.shot(view).pixels for source in sources]), generator)
-            for view in unseen_views(model, self.views)
+            for view in unseen_views(stolen, self.views)
         ]
         frames = write_frames(folder, "images", [(StoredCamera(v), Image.fromarray(pixels)) for v, pixels in pictures])
         if self.posed:
@@ -87,17 +94,17 @@ class Screenshot(Footage):
     repost: Repost = "none"
     """What is done to it before the filters."""
 
-    def picture(self, model: Model) -> Pixels:
-        cameras, generator = model.saved.header.test, self.generator()
-        view = cameras[self.view % len(cameras)].view
-        pixels = model.shot(view).pixels if self.lens == "plain" else model.render(_wide(view, self.lens))
+    def picture(self, stolen: Stolen) -> Pixels:
+        cameras, generator = stolen.test_cameras, self.generator()
+        view = cameras[self.view % len(cameras)]
+        pixels = stolen.shot(view).pixels if self.lens == "plain" else stolen.render(_wide(view, self.lens))
         pixels = np.ascontiguousarray(REPOSTS[self.repost](pixels, generator))
         return self.processed(view.resized(*pixels.shape[1::-1]), pixels, generator)[1]
 
-    def apply(self, model: Model, folder: Path) -> Leak:
-        Image.fromarray(self.picture(model)).save(folder / "screenshot.png")
+    def apply(self, stolen: Stolen, folder: Path) -> Leak:
+        Image.fromarray(self.picture(stolen)).save(folder / "screenshot.png")
         is_scored = (self.lens, self.repost) == ("plain", "none")
-        return Leak(folder / "screenshot.png", (lambda i: self.damaged(model.test_render(i))) if is_scored else None)
+        return Leak(folder / "screenshot.png", (lambda i: self.damaged(stolen.test_render(i))) if is_scored else None)
 
 
 def _wide(view: View, lens: str) -> StoredCamera:
@@ -121,15 +128,15 @@ class Video(Footage):
     qp: Annotated[int, Meta(ge=0, le=51)] | None = None
     """x264's quantiser; higher is worse. By default, the one that ns-render uses."""
 
-    def frames(self, model: Model) -> Iterator[Pixels]:
-        stops = [camera.view for camera in model.saved.header.test[:5]]
+    def frames(self, stolen: Stolen) -> Iterator[Pixels]:
+        stops = stolen.test_cameras[:5]
         poses = np.array([view.matrix for view in stops * (1 + (len(stops) == 1))])
         times, generator = np.linspace(0, len(poses) - 1, max(2, round(self.seconds * self.fps))), self.generator()
         turns = Slerp(range(len(poses)), Rotation.from_matrix(poses[..., :3]))(times).as_matrix()
         places = np.stack([np.interp(times, range(len(poses)), axis) for axis in poses[..., 3].T], -1)
         views = (stops[0].posed(np.column_stack(pose)) for pose in zip(turns, places, strict=True))
-        return (self.processed(view, model.scene.shoot(view).pixels, generator)[1] for view in views)
+        return (self.processed(view, stolen.shoot(view).pixels, generator)[1] for view in views)
 
-    def apply(self, model: Model, folder: Path) -> Leak:
-        write_video(folder / "video.mp4", self.frames(model), self.fps, self.qp)
+    def apply(self, stolen: Stolen, folder: Path) -> Leak:
+        write_video(folder / "video.mp4", self.frames(stolen), self.fps, self.qp)
         return Leak(folder / "video.mp4")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from iwnerf_ns.attacks.base import Attack, Model
+from iwnerf_ns.attacks.base import Attack
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.field.checkpoint import StoredCamera
 from iwnerf_ns.geometry.camera import looking
 

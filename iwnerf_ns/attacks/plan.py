@@ -9,10 +9,12 @@ import msgspec
 import yaml
 
 from iwnerf_ns.attacks import ATTACKS
-from iwnerf_ns.attacks.base import Attack, Count, Leak, Model
+from iwnerf_ns.attacks.base import Attack, Count, Leak
+from iwnerf_ns.attacks.stolen import Stolen
 from iwnerf_ns.errors import InputError, reading
 
 QUICK = Path(__file__).with_name("quick.yml")
+QUICK_3D = Path(__file__).with_name("quick-3d.yml")
 MAX_CHAINS = 2000
 MAX_BYTES = 2**20
 LISTS = ("shift", "others")
@@ -25,10 +27,10 @@ class Chain:
     name: str
     steps: tuple[tuple[str, Attack], ...]
 
-    def run(self, model: Model, folder: Path) -> Model | Leak:
-        result: Model | Leak = model
+    def run(self, stolen: Stolen, folder: Path) -> Stolen | Leak:
+        result: Stolen | Leak = stolen
         for name, attack in self.steps:
-            if not isinstance(result, Model):
+            if isinstance(result, Leak):
                 raise InputError(f"in {self.name}, {name} follows an attack that gives pictures, not a model")
             result = attack.run(result, folder)
         return result

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from iwnerf_ns.attacks.base import Attack, Model
+from iwnerf_ns.attacks.base import Attack
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.field.checkpoint import Training
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.marks.record import Record

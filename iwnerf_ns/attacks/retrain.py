@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from iwnerf_ns.attacks.base import Amount, Attack, Count, Model
+from iwnerf_ns.attacks.base import Amount, Attack, Count
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.capture.photos import PhotoFile
 from iwnerf_ns.capture.pictures import Pixels, to_pixels
 from iwnerf_ns.errors import InputError

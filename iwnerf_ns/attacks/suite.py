@@ -8,11 +8,12 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 from rich.progress import track
 
-from iwnerf_ns.attacks.base import Model
 from iwnerf_ns.attacks.plan import Chain, Plan
+from iwnerf_ns.attacks.stolen import Asset, Model, Stolen
 from iwnerf_ns.capture.pictures import Pixels
 from iwnerf_ns.check.case import Case
 from iwnerf_ns.check.ownership import examine
@@ -22,7 +23,9 @@ from iwnerf_ns.evidence.watermark import psnr, ssim
 from iwnerf_ns.field.checkpoint import require_checkpoint
 from iwnerf_ns.files import atomic_write, require_empty
 from iwnerf_ns.marks.key import Key
+from iwnerf_ns.marks.keyring import load_keys
 from iwnerf_ns.report.suite import Row, SuiteReport, write_suite_report
+from iwnerf_ns.stamp.owner import find_own_key
 
 PROGRESS = "progress"
 
@@ -30,7 +33,7 @@ PROGRESS = "progress"
 class Judge:
     """Scores renders of a few held-out views against their photos, and against the untouched model's."""
 
-    def __init__(self, model: Model, views: int) -> None:
+    def __init__(self, model: Stolen, views: int) -> None:
         scored = model.scored_views()
         self.indices = scored[:: -(-len(scored) // views)]
         self._photos = [model.test_photo(index) for index in self.indices]
@@ -53,7 +56,7 @@ class Judge:
         }
 
 
-def _judge(chain: Chain, model: Model, key: Key, judge: Judge, picture: Path) -> Row:
+def _judge(chain: Chain, model: Stolen, key: Key, judge: Judge, picture: Path) -> Row:
     with tempfile.TemporaryDirectory() as scratch:
         result = chain.run(model, Path(scratch))
         suspect = result.write(Path(scratch))
@@ -85,13 +88,30 @@ def _judge(chain: Chain, model: Model, key: Key, judge: Judge, picture: Path) ->
     )
 
 
-def run_suite(model: Model, key: Key, plan: Plan, folder: Path) -> SuiteReport:
+def _arrays(stolen: Stolen) -> list[NDArray]:
+    if isinstance(stolen, Model):
+        return list(stolen.saved.tensors.values())
+    assert isinstance(stolen, Asset)
+    return [stolen.cloud.places, stolen.cloud.colors]
+
+
+def key_of(stolen: Stolen, path: Path, source: Path | None) -> Key:
+    """In `source`, or in the keyring. A 3D file has to be proven to find it."""
+    if isinstance(stolen, Model):
+        return find_own_key(stolen.saved, source)
+    findings = examine(path, Case(load_keys(source)))
+    if not (findings.report.proven and findings.key):
+        raise InputError(f"{path} is not proven with {source or 'any key in the keyring'}; attack a licensee's copy")
+    return findings.key
+
+
+def run_suite(model: Stolen, key: Key, plan: Plan, folder: Path) -> SuiteReport:
     """Each finished attack is saved under a hash of all that it depends on, so a rerun carries on."""
     if not (folder / PROGRESS).is_dir():
         require_empty(folder)
     (folder / PROGRESS).mkdir(parents=True, exist_ok=True)
     inputs = hashlib.sha256(f"{key.digest} {plan.views}".encode())
-    for values in model.saved.tensors.values():
+    for values in _arrays(model):
         inputs.update(values.tobytes())
     judge, rows = Judge(model, plan.views), []
     for chain in track(plan.chains, "Attacking"):
@@ -107,7 +127,9 @@ def run_suite(model: Model, key: Key, plan: Plan, folder: Path) -> SuiteReport:
             continue
         with atomic_write(path) as file:
             file.write(msgspec.json.encode(rows[-1]))
-    keyless_auc = search_auc(model.saved.mlp, key.weight_mark.masks) if key.weight_mark else {}
+    keyless_auc = (
+        search_auc(model.saved.mlp, key.weight_mark.masks) if key.weight_mark and isinstance(model, Model) else {}
+    )
     report = SuiteReport(judge.psnr, judge.indices, keyless_auc, rows)
     write_suite_report(report, folder)
     return report

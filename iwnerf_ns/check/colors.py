@@ -12,7 +12,7 @@ from iwnerf_ns.capture.pictures import resize, size_within, to_pixels
 from iwnerf_ns.check.evidence import ColorFinding, Evidence, Tested, Tries
 from iwnerf_ns.check.readers import Reader
 from iwnerf_ns.evidence.colors import ColorEvidence
-from iwnerf_ns.evidence.verdict import DECISIVE_LOG10_P, NAMED_LOG10_P, SUGGESTIVE_LOG10_P
+from iwnerf_ns.evidence.verdict import DECISIVE_LOG10_P, NAMED_LOG10_P, SUGGESTIVE_LOG10_P, is_proven
 from iwnerf_ns.locate.overlay import Overlay
 from iwnerf_ns.locate.search import Index
 from iwnerf_ns.locate.sightings import Sighting, locate
@@ -81,17 +81,27 @@ def color_evidence(reader: Reader, located: Iterator[TestedView]) -> list[Eviden
         views += further
         test = reader.test([view.reading for view in views], len({view.candidate.file for view in views}))
         sets = {label: earlier + test(label) for label, earlier in sets.items()}
-        if _is_settled([_best(found).log10_p for found in sets.values()]):
+        if is_settled([_best(found).log10_p for found in sets.values()]):
             break
     if not views:
         return []
-    ranked = sorted(sets, key=lambda label: _best(sets[label]).log10_p)
-    reported = [ranked[0], *(label for label in ranked[1:] if _best(sets[label]).log10_p < NAMED_LOG10_P)]
-    findings = [_finding(reader, views, label, sets[label], illustrated=label == ranked[0]) for label in reported]
+    reported = reported_labels({label: _best(found).log10_p for label, found in sets.items()})
+    findings = [_finding(reader, views, label, sets[label], illustrated=label == reported[0]) for label in reported]
     captions: dict[str, list[str]] = {}
     for view in views:
         captions.setdefault(view.candidate.file, []).append(view.candidate.sighting.picture.caption)
     return [*findings, *(Tested(file, f"colours {', '.join(each)}".strip(", ")) for file, each in captions.items())]
+
+
+def proves(evidence: list[Evidence]) -> bool:
+    """With room for any number of tries and keys."""
+    return any(isinstance(each, ColorFinding) and is_proven(each.result.log10_p, 10**8) for each in evidence)
+
+
+def reported_labels(log10_ps: dict[str, float]) -> list[str]:
+    """The strongest, and then any others that might be named."""
+    strongest, *others = sorted(log10_ps, key=log10_ps.__getitem__)
+    return [strongest, *(label for label in others if log10_ps[label] < NAMED_LOG10_P)]
 
 
 def _best(sets: list[ColorEvidence]) -> ColorEvidence:
@@ -99,7 +109,7 @@ def _best(sets: list[ColorEvidence]) -> ColorEvidence:
     return min(sets, key=lambda each: (each.log10_p if each.log10_p < SUGGESTIVE_LOG10_P else 0, -len(each.views)))
 
 
-def _is_settled(log10_ps: list[float]) -> bool:
+def is_settled(log10_ps: list[float]) -> bool:
     """One pattern is far past proof, and no other is on its way to being named."""
     allowed = [log10_p + math.log10(len(log10_ps) * SETS) for log10_p in log10_ps]
     in_doubt = any(2 * NAMED_LOG10_P < log10_p < SUGGESTIVE_LOG10_P for log10_p in allowed)
@@ -130,6 +140,4 @@ def _match(reader: Reader, view: TestedView, label: str) -> Match:
         max(rows.min() - MARGIN, 0) : rows.max() + MARGIN, max(columns.min() - MARGIN, 0) : columns.max() + MARGIN
     ]
     suspect = to_pixels(np.where(overlay.inside[..., None], overlay.colors, 0.8))
-    return Match(
-        view.name, view.place, whole, suspect[region], reader.owners_view(overlay, view.reading, label)[region]
-    )
+    return Match(view.name, view.place, whole, suspect[region], reader.owners_view(overlay.shot, label)[region])

@@ -8,10 +8,11 @@ from pathlib import Path
 from iwnerf_ns.check.case import Case
 from iwnerf_ns.check.evidence import Tested, Untested
 from iwnerf_ns.check.judge import judge
-from iwnerf_ns.check.suspects import OTHER, Examination, is_model
+from iwnerf_ns.check.suspects import OTHER, Examination, is_one_thing
 from iwnerf_ns.check.weights import exact_copies, weight_findings
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.field.checkpoint import Tensors, require_checkpoint
+from iwnerf_ns.files import Location
 from iwnerf_ns.intake.walk import walk
 from iwnerf_ns.marks.copies import checked_label
 from iwnerf_ns.marks.key import Key
@@ -20,7 +21,6 @@ from iwnerf_ns.report.findings import Examined, Findings, Report
 from iwnerf_ns.report.write import clear_folder, write_report
 from iwnerf_ns.text import showable
 
-Location = str | os.PathLike[str]
 DAMAGED_KEY = "One of the owner's keys could not be read, so nothing was tested against it. ns-iw-keys names it."
 
 
@@ -28,7 +28,7 @@ def examine(suspect: Path, case: Case, damaged_keys: int = 0) -> Findings:
     if suspect.suffix in (".yml", ".yaml") and suspect.is_file():
         suspect = require_checkpoint(suspect)
     examination = Examination(case)
-    for file in walk(suspect, is_model):
+    for file in walk(suspect, is_one_thing):
         examination.add(file)
     _refuse_if_nothing_was_read(suspect, examination)
     evidence = [*examination.finish(), *[Untested(None, DAMAGED_KEY, is_gap=True)] * damaged_keys]
@@ -41,18 +41,18 @@ def _refuse_if_nothing_was_read(suspect: Path, examination: Examination) -> None
         return
     if examination.lacks_records and examination.search.problems:
         raise InputError(f"{suspect} was not tested: {examination.search.problems[0][0]}; restore it from a backup")
-    if examination.pictures_searched:
+    if examination.pictures_searched or examination.read_3d_files:
         return
     problems = [each for each in examination.evidence if isinstance(each, Untested) and each.file]
     if problems:
         folder = suspect if suspect.is_dir() else suspect.parent
         raise InputError(f"{folder / str(problems[-1].file)}: {problems[-1].note}")
     is_plain_file = [file.note for file in examination.files] == [OTHER] and suspect.is_file()
-    raise InputError(f"{suspect} {'is not a' if is_plain_file else 'holds no'} model, picture or video")
+    raise InputError(f"{suspect} {'is not a' if is_plain_file else 'holds no'} model, 3D file, picture or video")
 
 
 def _sha256_of(suspect: Path, files: list[Examined]) -> str:
-    """A file's own; for a folder, that of its only model, picture or video, or else of all its files' in order."""
+    """A file's own; for a folder, that of its only suspect, or else of all its files' in order."""
     if suspect.is_file():
         return files[-1].sha256 or ""
     suspects = [file.sha256 or "" for file in files if file.kind != "other"]
@@ -80,7 +80,7 @@ def extract(
     """Check whether `suspect` derives from a key, and from whose copy, as `ns-iw-extract` does.
 
     Args:
-        suspect: A model, a picture or a video, or any folder or archive that holds some.
+        suspect: A model, a 3D file, a picture or a video, or any folder or archive that holds some.
         key: A key file or a folder of them. By default, the keyring.
         output_dir: Where to write report.json, report.html and the watermark. By default nothing is written.
         radiance: Whether to test a model's renders. By default, unless its weights prove it and name its licensee.

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from iwnerf_ns.check.case import Case, keyring_gap
-from iwnerf_ns.check.colors import SETS, STAGES, Candidate, color_evidence, read_views, tries
+from iwnerf_ns.check.colors import SETS, STAGES, Candidate, color_evidence, proves, read_views, tries
 from iwnerf_ns.check.evidence import ColorFinding, Evidence, Tested, Tries, Untested
 from iwnerf_ns.check.readers import open_record
 from iwnerf_ns.errors import InputError
-from iwnerf_ns.evidence.verdict import DECISIVE_LOG10_P, is_proven
+from iwnerf_ns.evidence.verdict import DECISIVE_LOG10_P
 from iwnerf_ns.field.checkpoint import Checkpoint, Header
 from iwnerf_ns.field.salvage import is_too_costly
 from iwnerf_ns.field.scene import Scene
@@ -101,7 +101,7 @@ def render_evidence(saved: Checkpoint, file: str, keys: list[Key], case: Case) -
     suspect = SuspectModel(saved, file)
     evidence = _blind_evidence(suspect, [key for key in keys if key.data.colors == "trained"], case)
     # A format 1 model that proves on its own geometry needs no record.
-    keys = [key for key in keys if not _proves([each for each in evidence if getattr(each, "key", None) is key])]
+    keys = [key for key in keys if not proves([each for each in evidence if getattr(each, "key", None) is key])]
     evidence += [keyring_gap(*problem) for problem in case.problems(keys)]
     for record in case.color_records(keys):
         case.progress(f"rendering {file}")
@@ -117,23 +117,18 @@ def render_evidence(saved: Checkpoint, file: str, keys: list[Key], case: Case) -
             yield Untested(file, "its renders show none of the scenes, so its colours were not tested")
 
 
-def _proves(evidence: list[Evidence]) -> bool:
-    """With room for any number of tries and keys."""
-    return any(isinstance(each, ColorFinding) and is_proven(each.result.log10_p, 10**8) for each in evidence)
-
-
 def _record_evidence(suspect: SuspectModel, record: Record, case: Case) -> list[Evidence]:
     reader = open_record(record, case.labels)
     landmarks = reader.landmarks()
-    index, header = Index(landmarks), record.model().header
+    index = Index(landmarks)
     evidence: list[Evidence] = [tries(reader, ROUTES * SETS)]
-    if scene := suspect.in_frame_of(header, reader.scene):
+    if (header := reader.header) and (scene := suspect.in_frame_of(header, reader.scene)):
         candidates = suspect.from_known_cameras(scene, header.views)
         if found := color_evidence(reader, read_views(reader, index, candidates)):
             return evidence + found
     for route in (suspect.from_own_cameras, suspect.from_its_surfaces):
         evidence += color_evidence(reader, read_views(reader, index, route(index)))
-        if _proves(evidence):
+        if proves(evidence):
             break
     return evidence
 

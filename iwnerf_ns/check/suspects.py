@@ -7,24 +7,32 @@ from typing import TYPE_CHECKING
 
 from iwnerf_ns.capture.pictures import SUFFIXES, VIDEO_SUFFIXES, is_picture
 from iwnerf_ns.check.case import Case
-from iwnerf_ns.check.evidence import Evidence, Untested
+from iwnerf_ns.check.evidence import Evidence, Tested, Untested
 from iwnerf_ns.check.models import model_evidence
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.field import checkpoint
 from iwnerf_ns.field.archive import is_checkpoint
+from iwnerf_ns.files import sha256_of
 from iwnerf_ns.intake.walk import File
+from iwnerf_ns.points.formats import kinds
 from iwnerf_ns.report.findings import Examined
+from iwnerf_ns.text import showable
 
 if TYPE_CHECKING:
     from iwnerf_ns.check.search import Search
 
-TELLING_SUFFIXES = (*SUFFIXES, *VIDEO_SUFFIXES, *checkpoint.SUFFIXES, ".zip", ".7z", ".tar", ".gz")
+TELLING_SUFFIXES = (*SUFFIXES, *VIDEO_SUFFIXES, *checkpoint.SUFFIXES, *kinds.SUFFIXES, ".zip", ".7z", ".tar", ".gz")
 """A file with one of these and no content to match is damaged, rather than something else."""
-OTHER = "it is not a model, a picture or a video"
+OTHER = "it is not a model, a 3D file, a picture or a video"
 
 
 def is_model(file: File) -> bool:
     return bool(file.path and is_checkpoint(file.path, file.head))
+
+
+def is_one_thing(file: File) -> bool:
+    """Checkpoints and some splats are archives, whose members mean nothing alone."""
+    return is_model(file) or bool(file.path and kinds.format_of(file.path))
 
 
 def _kind(file: File) -> str:
@@ -32,6 +40,8 @@ def _kind(file: File) -> str:
         return "archive" if file.is_archive else "other"
     if is_model(file):
         return "model"
+    if kinds.format_of(file.path, file.name):
+        return "3D file"
     if _is_text(file.head):
         return "other"
     if is_picture(file.path):
@@ -51,6 +61,7 @@ class Examination:
     def __init__(self, case: Case) -> None:
         self._case = case
         self._has_pictures = False
+        self.read_3d_files = False
         self.files: list[Examined] = []
         self.evidence: list[Evidence] = []
 
@@ -89,13 +100,37 @@ class Examination:
         if kind == "model":
             self.evidence.extend(model_evidence(file.path, file.name, self._case))
             return ""
+        if kind == "3D file":
+            self._test_points(file)
+            return ""
         if kind in ("picture", "video"):
             return self._search_in(file.path, file.name, kind)
         name = PurePosixPath(file.name)
         # A Mac leaves a file of metadata, named ._NAME, beside each one.
         if name.suffix.lower() in TELLING_SUFFIXES and not name.name.startswith("._"):
             raise InputError(f"it is not a readable {name.suffix} file")
+        if name.suffix.lower() in kinds.UNREAD_SUFFIXES and not name.name.startswith("._"):
+            raise InputError(f"iw-nerf does not read {name.suffix} files; convert it to PLY or GLB")
         return OTHER
+
+    def _test_points(self, file: File) -> None:
+        from iwnerf_ns.check.points import points_evidence  # It loads numba.
+        from iwnerf_ns.points.formats.files import read_points
+
+        if self._case.radiance is False:
+            raise InputError("it is a 3D file, which only the colour test can check")
+        assert file.path and file.companions
+        kind = kinds.format_of(file.path, file.name)
+        assert kind
+        cloud = read_points(file.path, kind, file.companions)
+        self.read_3d_files = True
+        if file.companions.is_outside_download:
+            for name, path in file.companions.found.items():
+                self.files.append(Examined(showable(name), path.stat().st_size, sha256_of(path), "part", False, ""))
+        evidence = list(points_evidence(cloud, file.name, self._case))
+        self.evidence += evidence
+        if any(isinstance(each, Tested) for each in evidence):
+            self.evidence += [Tested(showable(name), f"part of {file.name}") for name in file.companions.found]
 
     def _search_in(self, path: Path, name: str, kind: str) -> str:
         from iwnerf_ns.check.pictures import frames_of, pages_of

@@ -15,14 +15,14 @@ def _attack_command(kind: type) -> Callable[..., None]:
         """SUMMARY
 
         Args:
-            model: A run or release folder, its config.yml, or a checkpoint.
+            model: A run or release folder, its config.yml or a checkpoint; or a splat, a point cloud or a mesh.
             output_dir: A new folder for the attacked copy.
         """
-        from iwnerf_ns.attacks.base import Model
+        from iwnerf_ns.attacks.stolen import open_stolen
         from iwnerf_ns.files import new_folder
 
         with new_folder(output_dir) as folder:
-            written = attack.run(Model.open(model), folder).write(folder).relative_to(folder)
+            written = attack.run(open_stolen(model), folder).write(folder).relative_to(folder)
         say(f"Wrote {output_dir / written}")
 
     run.__annotations__["attack"] = Annotated[kind, tyro.conf.arg(name="")]
@@ -34,18 +34,18 @@ def suite(model: Path, /, output_dir: Path, key: Path | None = None, config: Pat
     """Run many attacks and judge each with the key. Run it again to carry on after an interruption.
 
     Args:
-        model: A run folder; a release works too, but has no photos to score against.
+        model: A run folder; a release or a 3D file works too, but has no photos to score against.
         output_dir: Where the table, report.json and the plots go.
         key: The model's key. By default it is looked up in the keyring.
         config: A YAML suite. By default, a quick one.
     """
-    from iwnerf_ns.attacks.base import Model
-    from iwnerf_ns.attacks.plan import QUICK, Plan
-    from iwnerf_ns.attacks.suite import run_suite
-    from iwnerf_ns.stamp.owner import find_own_key
+    from iwnerf_ns.attacks.plan import QUICK, QUICK_3D, Plan
+    from iwnerf_ns.attacks.stolen import Asset, open_stolen
+    from iwnerf_ns.attacks.suite import key_of, run_suite
 
-    plan, stolen = Plan.read(config or QUICK), Model.open(model)
-    report = run_suite(stolen, find_own_key(stolen.saved, key), plan, output_dir)
+    stolen = open_stolen(model)
+    plan = Plan.read(config or (QUICK_3D if isinstance(stolen, Asset) else QUICK))
+    report = run_suite(stolen, key_of(stolen, model, key), plan, output_dir)
     say(*report.table().splitlines(), f"Report and plots: {output_dir}")
 
 

@@ -39,7 +39,7 @@ def run(
     """Check whether a suspect derives from your key, and from whose copy. Exits 0 if proven, 3 if not, 2 on bad input.
 
     Args:
-        suspect: A model, a picture or a video, or any folder or archive that holds some.
+        suspect: A model, a 3D file, a picture or a video, or any folder or archive that holds some.
         key: A key file or a folder of them. By default, every key in the keyring.
         output_dir: Where report.html, report.json and the watermark go. An earlier report moves to `earlier` in it.
         label: A licensee to try besides those in the keyring. It may be repeated.

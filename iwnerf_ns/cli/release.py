@@ -12,10 +12,10 @@ def run(model: Path, /, output_dir: Path, label: str | None = None, key: Path | 
     """Write the folder to hand to one licensee.
 
     Args:
-        model: A run or release folder, its config.yml or its checkpoint. An unmarked run gets a key of its own.
+        model: A run or release folder, its config.yml or its checkpoint; or a splat. If unmarked, it gets a key.
         output_dir: A new folder for the release.
         label: The licensee. A new one gets a new copy, with no photos and no training. By default, the key's own.
-        key: The model's key, or where to make an unmarked run's. By default, in the keyring.
+        key: The model's key, or where to make an unmarked model's. By default, in the keyring.
     """
     from iwnerf_ns.stamp.release import release
 

@@ -11,9 +11,9 @@ import torch
 from matplotlib.figure import Figure
 from PIL import Image
 
-from iwnerf_ns.attacks.base import Model
 from iwnerf_ns.attacks.plan import Plan
 from iwnerf_ns.attacks.retrain import train_further
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.attacks.suite import run_suite
 from iwnerf_ns.capture.photos import Photo
 from iwnerf_ns.capture.pictures import Pixels

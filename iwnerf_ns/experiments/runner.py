@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 import tyro
 
-from iwnerf_ns.attacks.base import Model
 from iwnerf_ns.attacks.plan import read_yaml
+from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.errors import reading
 from iwnerf_ns.experiments.measures import MEASURES, Rows, Subject
 from iwnerf_ns.experiments.plots import bars, curves

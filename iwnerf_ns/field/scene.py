@@ -77,7 +77,7 @@ def _pieces(chosen: Tensor, size: int) -> list[Tensor]:
 
 
 class Volume(nn.Module):
-    """The sampling and compositing that every scene shares. It is a `Viewable`."""
+    """The sampling and compositing that every scene shares. It is a `Traceable`."""
 
     maturity: Tensor
     """Rises to 1 early in training. Until then samples stay spread, or the first surfaces to form would stick."""
@@ -156,19 +156,11 @@ class Volume(nn.Module):
         return self._render(origins, directions, Span(near, far, self.warp.space.opaque and crop is None))
 
     @torch.no_grad()
-    def render_surface(self, points: Rays, inwards: Rays, reach: Distances, cameras: Float[Tensor, "n 3"]) -> Rendering:
-        """The colour within `reach` of each point, from the camera that faces it most squarely.
-
-        From a direction that no photo was taken from, the view-dependent colour would be arbitrary.
-        """
-        squareness = (
-            (ways @ cameras.T - (ways * places).sum(-1, keepdim=True)) / torch.cdist(places, cameras)
-            for places, ways in zip(points.split(RAYS_PER_BLOCK), inwards.split(RAYS_PER_BLOCK), strict=True)
-        )
-        origins = cameras[torch.cat([block.nan_to_num().argmin(-1) for block in squareness])]
-        distances = (points - origins).norm(dim=-1, keepdim=True).maximum(1.01 * reach)
+    def render_surface(self, eyes: Rays, points: Rays, reach: Distances) -> Rendering:
+        """What lies within `reach` of each point, as seen from its eye."""
+        distances = (points - eyes).norm(dim=-1, keepdim=True).maximum(1.01 * reach)
         span = Span(distances - reach, distances + reach, opaque=True)
-        return self._render(origins, (points - origins) / distances, span)
+        return self._render(eyes, (points - eyes) / distances, span)
 
     def _render(self, origins: Rays, directions: Rays, span: Span) -> Rendering:
         far, black = span.far, torch.zeros_like(origins)
@@ -196,6 +188,16 @@ class Volume(nn.Module):
         rendering = Rendering(*(part.view(view.height, view.width, -1).nan_to_num().cpu() for part in rendering))
         depth, opacity = rendering.depth[..., 0].numpy(), rendering.opacity[..., 0].numpy()
         return Shot(view, rendering.over(1.0).numpy(), depth, opacity)
+
+    def trace(self, eyes: NDArray, points: NDArray, reach: float | None = None) -> tuple[NDArray, NDArray]:
+        origins, targets = (self.warp.corner.new_tensor(each) for each in (eyes, points))
+        directions = nn.functional.normalize(targets - origins)
+        if reach is None:
+            rendering = self.render(origins, directions)
+        else:
+            rendering = self.render_surface(origins, targets, torch.full_like(origins[:, :1], reach))
+        surfaces = origins + directions * rendering.depth
+        return rendering.color.nan_to_num().cpu().numpy(), surfaces.nan_to_num().cpu().numpy()
 
     def to_cube(self, points: NDArray) -> NDArray[np.float32]:
         warped = self.warp(torch.tensor(points, dtype=torch.float32, device=self.warp.corner.device))

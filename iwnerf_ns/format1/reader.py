@@ -9,11 +9,12 @@ import numpy as np
 from iwnerf_ns.capture.pictures import Pixels, size_within, to_pixels
 from iwnerf_ns.errors import reading
 from iwnerf_ns.evidence.colors import ColorEvidence, log10_picks
+from iwnerf_ns.field.checkpoint import Checkpoint, Header
 from iwnerf_ns.format1 import radiance
 from iwnerf_ns.format1.pattern import CELL_PIXELS, cell_sizes, rung_for
 from iwnerf_ns.format1.radiance import Surface, Trace
 from iwnerf_ns.geometry.camera import View, spread_out
-from iwnerf_ns.geometry.shots import Viewable, measure
+from iwnerf_ns.geometry.shots import Shot, Viewable, measure
 from iwnerf_ns.locate.landmarks import LANDMARK, Landmarks
 from iwnerf_ns.locate.overlay import Overlay
 from iwnerf_ns.marks.record import Format1Statement, Record
@@ -57,11 +58,19 @@ class BlindReader:
         self.pixel = 0.85 * cell_sizes(self._rung)[0] / CELL_PIXELS
 
     @cached_property
+    def _model(self) -> Checkpoint:
+        return self.record.model()
+
+    @cached_property
     def scene(self) -> Viewable:
-        return self.record.model().scene()
+        return self._model.scene()
+
+    @property
+    def header(self) -> Header:
+        return self._model.header
 
     def landmarks(self) -> Landmarks:
-        views = landmark_views([camera.view for camera in self.record.model().header.train])
+        views = landmark_views(self.header.views)
         with reading(self.record.path, "record"):
             return Landmarks(views, np.frombuffer(self.record.landmarks_bytes(), LANDMARK))
 
@@ -84,5 +93,5 @@ class BlindReader:
     def strength(self, readings: list[Surface], label: str) -> float | None:
         return self._correlate(readings).clarity / self._released_clarity if self._released_clarity > 0 else None
 
-    def owners_view(self, overlay: Overlay, reading: Surface, label: str) -> Pixels:
-        return overlay.shot.pixels
+    def owners_view(self, shot: Shot, label: str) -> Pixels:
+        return shot.pixels

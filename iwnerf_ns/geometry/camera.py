@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from iwnerf_ns.capture.layouts import Frame
 
@@ -13,6 +14,7 @@ Side = Annotated[int, Meta(ge=1, le=2**15)]
 Focal = Annotated[float, Meta(gt=1e-3, lt=1e9)]
 Matrix = Annotated[tuple[Annotated[float, Meta(gt=-1e12, lt=1e12)], ...], Meta(min_length=12, max_length=12)]
 """A 3 x 4 matrix, row by row."""
+TEXTURE_VIEWS = 64
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,20 @@ def spread_indices(poses: NDArray, count: int) -> list[int]:
 def spread_out(views: list[View], count: int) -> list[View]:
     """Up to `count` views that differ most. A shorter list is a prefix of a longer."""
     return [views[index] for index in spread_indices(np.array([view.matrix for view in views]), count)]
+
+
+def squarest_places(cameras: list[View], points: NDArray, inwards: NDArray) -> NDArray:
+    """For each point on a surface, the place of the camera that faces it most squarely. All are (n, 3).
+
+    From a direction that no photo was taken from, a NeRF's view-dependent colour would be arbitrary.
+    """
+    places = np.array([view.matrix[:, 3] for view in spread_out(cameras, TEXTURE_VIEWS)])
+    chosen = np.empty(len(points), np.intp)
+    for start in range(0, len(points), 2**14):
+        block = slice(start, start + 2**14)
+        along = (inwards[block] * points[block]).sum(1, keepdims=True) - inwards[block] @ places.T
+        chosen[block] = np.nan_to_num(along / cdist(points[block], places).clip(1e-12)).argmax(1)
+    return places[chosen]
 
 
 def focus_point(poses: NDArray) -> NDArray[np.float64] | None:

@@ -53,6 +53,16 @@ class Viewable(Protocol):
         """World points (..., 3) in the unit cube, where the pattern's lattices lie."""
 
 
+class Traceable(Viewable, Protocol):
+    """A scene that can follow single rays too."""
+
+    def trace(self, eyes: NDArray, points: NDArray, reach: float | None = None) -> tuple[NDArray, NDArray]:
+        """The colour along each ray from an eye through a point, and where it meets a surface. All are (n, 3).
+
+        With `reach`, only what lies that close to the point is seen.
+        """
+
+
 def pixel_widths(scene: Viewable, view: View) -> NDArray:
     """The width in the unit cube of evenly spread pixels of this view. Those that show no surface are left out."""
     probe = scene.shoot(view.resized(PROBE_SIDE, PROBE_SIDE))

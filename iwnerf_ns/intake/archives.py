@@ -17,6 +17,11 @@ from typing import IO, Any
 
 from iwnerf_ns.errors import cause_of
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 MAX_UNPACKED = 256 * 2**30
 MAX_RATIO = 200
 ALWAYS_ALLOWED = 2**30
@@ -25,7 +30,7 @@ LINK = "it is a link or a device, and those are never followed"
 
 
 class TooLargeError(Exception):
-    """It ends the outermost archive, where other faults end only the member that has them."""
+    """It ends the archive, where other faults end only the member that has them."""
 
 
 class Scratch:
@@ -140,14 +145,6 @@ def _7z_members(path: Path, scratch: Scratch) -> Iterator[Member]:
     yield from written
 
 
-def _open_zstd(path: Path) -> Any:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-    return zstd.open(path)
-
-
 def _decompressed(opener: Callable[[Path], Any], path: Path, scratch: Scratch) -> Iterator[Member]:
     file = scratch.new_file()
     try:
@@ -171,7 +168,7 @@ SIGNATURES: list[tuple[int, bytes, Unpacker]] = [
     (0, b"\x1f\x8b\x08", partial(_decompressed, gzip.open)),
     (4, b"1AY&SY", partial(_decompressed, bz2.open)),
     (0, b"\xfd7zXZ\x00", partial(_decompressed, lzma.open)),
-    (0, b"\x28\xb5\x2f\xfd", partial(_decompressed, _open_zstd)),
+    (0, b"\x28\xb5\x2f\xfd", partial(_decompressed, zstd.open)),
     (257, b"ustar", _tar_members),
     (0, b"Rar!\x1a\x07", partial(_unsupported, "RAR")),
 ]

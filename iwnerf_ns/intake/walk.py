@@ -1,5 +1,6 @@
 """Every file in a download, one at a time."""
 
+import itertools
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -8,7 +9,8 @@ from pathlib import Path
 
 from iwnerf_ns.errors import InputError, cause_of
 from iwnerf_ns.files import sha256_of
-from iwnerf_ns.intake.archives import LINK, Scratch, TooLargeError, unpacker_for
+from iwnerf_ns.intake.archives import LINK, Member, Scratch, TooLargeError, unpacker_for
+from iwnerf_ns.intake.companions import Companions
 from iwnerf_ns.text import showable
 
 MAX_FILES = 200_000
@@ -19,7 +21,7 @@ HEAD_BYTES = 512
 
 @dataclass(frozen=True, eq=False)
 class File:
-    """One that is still in an archive is on disk only until the next is asked for."""
+    """One that is still in an archive is on disk only until the walk leaves that archive."""
 
     name: str
     """Its path within the download, as text that is safe to show."""
@@ -30,6 +32,7 @@ class File:
     is_archive: bool = False
     problem: str | None = None
     """Why it, or the rest of it, could not be reached."""
+    companions: Companions | None = None
 
 
 def walk(download: Path, is_single: Callable[[File], bool]) -> Iterator[File]:
@@ -45,19 +48,19 @@ def _too_many(download: Path) -> InputError:
 
 
 def _walk(download: Path, is_single: Callable[[File], bool]) -> Iterator[File]:
-    for file in list_files(download):
+    files = list_files(download)
+    listing = {file.name: file.path for file in files if file.path}
+    for file in files:
         if file.path is None:
             yield file
             continue
-        found = _described(file.name, file.path)
+        companions = Companions(file.name, lambda: listing) if download.is_dir() else Companions.beside(download)
+        found = _described(file.name, file.path, companions)
         if found.problem or not unpacker_for(found.head) or is_single(found):
             yield found
             continue
         with tempfile.TemporaryDirectory(prefix="iw-nerf-") as folder:
-            try:
-                yield from _unpacked(found, Scratch(Path(folder), found.size or 0), is_single, 1)
-            except TooLargeError as error:
-                yield _as_archive(found, str(error))
+            yield from _unpacked(found, Scratch(Path(folder), found.size or 0), is_single, 1)
 
 
 def list_files(download: Path) -> list[File]:
@@ -92,10 +95,10 @@ def _name_within(download: Path, path: Path) -> str:
     return showable(path.relative_to(download).as_posix())
 
 
-def _described(name: str, path: Path) -> File:
+def _described(name: str, path: Path, companions: Companions) -> File:
     try:
         with path.open("rb") as file:
-            return File(name, path, path.stat().st_size, sha256_of(path), file.read(HEAD_BYTES))
+            return File(name, path, path.stat().st_size, sha256_of(path), file.read(HEAD_BYTES), companions=companions)
     except OSError as error:
         return File(name, problem=f"it could not be opened: {cause_of(error)}")
 
@@ -108,22 +111,34 @@ def _unpacked(archive: File, scratch: Scratch, is_single: Callable[[File], bool]
     if depth > MAX_NESTING:
         yield _as_archive(archive, f"it lies inside more than {MAX_NESTING} archives, which is the limit")
         return
-    unpack, problem = unpacker_for(archive.head), None
+    members, problem = _members(archive, scratch)
+    names = [f"{archive.name}/{showable(member.name or Path(archive.name).stem)}" for member in members]
+    listing = {name: member.path for name, member in zip(names, members, strict=True) if member.path}
+    for name, member in zip(names, members, strict=True):
+        if member.path is None:
+            yield File(name, problem=member.problem)
+            continue
+        found = _described(name, member.path, Companions(name, lambda: listing))
+        if unpacker_for(found.head) and not is_single(found):
+            yield from _unpacked(found, scratch, is_single, depth + 1)
+        else:
+            yield found
+    for path in (member.path for member in members if member.path):
+        path.unlink()
+    yield _as_archive(archive, problem)
+
+
+def _members(archive: File, scratch: Scratch) -> tuple[list[Member], str | None]:
+    """All are unpacked before any is read, since a mesh needs its texture. Also, why the rest could not be."""
+    unpack, members = unpacker_for(archive.head), []
     assert unpack and archive.path
     try:
-        for member in unpack(archive.path, scratch):
-            name = f"{archive.name}/{showable(member.name or Path(archive.name).stem)}"
-            if member.path is None:
-                yield File(name, problem=member.problem)
-                continue
-            found = _described(name, member.path)
-            if unpacker_for(found.head) and not is_single(found):
-                yield from _unpacked(found, scratch, is_single, depth + 1)
-            else:
-                yield found
-            member.path.unlink()
-    except (TooLargeError, MemoryError):
+        for member in itertools.islice(unpack(archive.path, scratch), MAX_FILES + 1):
+            members.append(member)
+    except MemoryError:
         raise
+    except TooLargeError as error:
+        return members, str(error)
     except Exception as error:
-        problem = f"it is not a readable archive: {cause_of(error)}"
-    yield _as_archive(archive, problem)
+        return members, f"it is not a readable archive: {cause_of(error)}"
+    return members, None

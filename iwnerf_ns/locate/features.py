@@ -29,6 +29,7 @@ class Effort:
 
 STILL = Effort(800, 5, 0.008, 20_000)
 FRAME = Effort(432, 3, 0.008, 2_500)
+RENDER = Effort(512, 3, 0.008, 2_000)
 LANDMARKS = Effort(1024, 5, 0.008, 1_200)
 EDGE_THRESHOLD = 20
 

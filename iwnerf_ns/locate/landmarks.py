@@ -1,5 +1,6 @@
 """A scene's landmarks: SIFT features of its own renders, with their places in the world."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import msgspec
@@ -39,17 +40,8 @@ class Landmarks:
 
     @classmethod
     def in_shots(cls, shots: list[Shot]) -> "Landmarks":
-        tables = []
-        for number, shot in enumerate(shots):
-            features = Features.of(shot.pixels, LANDMARKS, shot.opaque)
-            table = np.zeros(len(features.places), LANDMARK)
-            columns, rows = features.places.astype(int).T
-            table["view"], table["descriptor"], table["point"] = (
-                number,
-                features.descriptors,
-                shot.points()[rows, columns],
-            )
-            tables.append(table)
+        with ThreadPoolExecutor(2) as pool:
+            tables = list(pool.map(_table, range(len(shots)), shots))
         return cls([shot.view for shot in shots], np.concatenate(tables))
 
     def to_bytes(self) -> bytes:
@@ -59,3 +51,11 @@ class Landmarks:
     def from_bytes(cls, data: bytes) -> "Landmarks":
         stored = msgspec.msgpack.decode(data, type=_Stored)
         return cls(stored.views, np.frombuffer(stored.table, LANDMARK))
+
+
+def _table(view: int, shot: Shot) -> NDArray:
+    features = Features.of(shot.pixels, LANDMARKS, shot.opaque)
+    columns, rows = features.places.astype(int).T
+    table = np.zeros(len(features.places), LANDMARK)
+    table["view"], table["point"], table["descriptor"] = view, shot.points()[rows, columns], features.descriptors
+    return table

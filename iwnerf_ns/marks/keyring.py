@@ -17,10 +17,12 @@ def keyring_folder() -> Path:
     return Path(os.environ.get(VARIABLE) or platformdirs.user_data_path("iw-nerf", appauthor=False) / "keys")
 
 
-def new_key_path(key: Key) -> Path:
-    keyring_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+def new_key_path(key: Key, folder: Path | None = None) -> Path:
+    """By default, in the keyring."""
+    folder = folder or keyring_folder()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     words = re.findall(r"[A-Za-z0-9]+", f"{key.data.scene} {key.data.label}")
-    return keyring_folder() / f"{'-'.join(words)[:60] or 'key'}.{key.id}{SUFFIX}"
+    return folder / f"{'-'.join(words)[:60] or 'key'}.{key.id}{SUFFIX}"
 
 
 def load_keys(source: Path | None = None) -> list[Key]:

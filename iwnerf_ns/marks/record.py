@@ -15,14 +15,26 @@ from msgspec import Meta
 
 from iwnerf_ns.color.pattern import ColorMark, Lattices
 from iwnerf_ns.errors import InputError, reading
-from iwnerf_ns.field.archive import MAX_BYTES
 from iwnerf_ns.field.checkpoint import Checkpoint
 from iwnerf_ns.files import atomic_write
 from iwnerf_ns.marks.copies import FOLDER_SUFFIX, Copies
 from iwnerf_ns.marks.key import Key, Label
+from iwnerf_ns.points.extent import Extent
+from iwnerf_ns.points.formats.kinds import MAX_BYTES, SplatFormat
 
 FORMAT = 2
 SUFFIX = ".iwrecord"
+
+
+@dataclass(frozen=True)
+class SplatMaster:
+    format: SplatFormat
+    name: str
+    """Of its file, and of its copies'."""
+    count: int
+    extent: Extent
+    gain: Annotated[float, Meta(gt=0, le=1)]
+    """The root mean square by which a stamp changes a Gaussian's base colour."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,8 @@ class Statement:
     """The width in the unit cube of the pixels in which pictures are compared."""
     amplitude: Annotated[float, Meta(ge=0, le=1)] = 0.0
     """The root mean square by which a stamp changes a surface's colour."""
+    splat: SplatMaster | None = None
+    """None if the master is a NeRF."""
     format: int = FORMAT
 
 
@@ -90,7 +104,7 @@ class Record:
         with suppress(FileExistsError), atomic_write(path, replace=False, mode=0o600) as file:  # noqa: SIM117
             with zipfile.ZipFile(file, "w") as archive:
                 archive.writestr("statement.json", msgspec.json.encode(statement))
-                archive.writestr("model.ckpt", model)
+                archive.writestr(_master_member(statement), model)
                 archive.writestr("landmarks.bin", landmarks)
         return cls.load(path, key)
 
@@ -114,6 +128,10 @@ class Record:
     def has_colors(self) -> bool:
         statement = self.statement
         return bool(statement.lattices) if isinstance(statement, Statement) else statement.rung is not None
+
+    @property
+    def splat(self) -> SplatMaster | None:
+        return self.statement.splat if isinstance(self.statement, Statement) else None
 
     @property
     def color_mark(self) -> ColorMark:
@@ -142,7 +160,8 @@ class Record:
         return data
 
     def model_bytes(self) -> bytes:
-        return self._verified("model.ckpt", self.statement.checkpoint_sha256)
+        """The master's file: a checkpoint, or a splat."""
+        return self._verified(_master_member(self.statement), self.statement.checkpoint_sha256)
 
     def model(self) -> Checkpoint:
         return Checkpoint.read(io.BytesIO(self.model_bytes()), str(self.path))
@@ -158,6 +177,10 @@ class Record:
 
     def landmarks_bytes(self) -> bytes:
         return self._verified("landmarks.bin", self.statement.landmarks_sha256)
+
+
+def _master_member(statement: Statement | Format1Statement) -> str:
+    return "splat.bin" if isinstance(statement, Statement) and statement.splat else "model.ckpt"
 
 
 def _member(path: Path, name: str) -> bytes:

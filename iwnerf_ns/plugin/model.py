@@ -21,7 +21,7 @@ from iwnerf_ns.field import backend, volume
 from iwnerf_ns.field.architecture import Architecture
 from iwnerf_ns.field.backend import Implementation
 from iwnerf_ns.field.scene import Scene, Volume
-from iwnerf_ns.geometry.camera import View, spread_out
+from iwnerf_ns.geometry.camera import View, squarest_places
 from iwnerf_ns.plugin.data.rays import Batch
 from iwnerf_ns.plugin.opening_view import OpeningView
 from iwnerf_ns.plugin.outputs import Outputs, outputs_of
@@ -32,7 +32,6 @@ EXPOSURE_SLACK = 0.04
 """Up to this, a photo's correction is halved. Beyond it, all but this much is corrected."""
 HAZE_WEIGHT = 0.01
 SATURATION_WEIGHT = 0.02
-TEXTURE_VIEWS = 64
 MAX_LOG_DENSITY = 10.0
 
 
@@ -164,10 +163,9 @@ class IwModel(Model):
         rays = camera_ray_bundle.flatten().to(self.device)
         if rays.nears is None or rays.fars is None or rays.nears.any():
             return self.get_outputs(camera_ray_bundle)
-        places = [view.matrix[:, 3].tolist() for view in spread_out(self.views, TEXTURE_VIEWS)]
-        cameras = rays.origins.new_tensor(places)
         middles = rays.origins + rays.directions * rays.fars / 2
-        rendering = self.scene.render_surface(middles, rays.directions, rays.fars / 2, cameras)
+        eyes = squarest_places(self.views, middles.cpu().numpy(), rays.directions.cpu().numpy())
+        rendering = self.scene.render_surface(middles.new_tensor(eyes), middles, rays.fars / 2)
         return outputs_of(self.scene, rays, rendering, camera_ray_bundle)
 
     def get_rgba_image(self, outputs: dict[str, Tensor], output_name: str = "rgb") -> Tensor:

@@ -117,7 +117,8 @@ class Match:
 
     name: str
     place: Place
-    whole: Pixels
+    whole: Pixels | None
+    """None for a 3D file that was tested point by point."""
     suspect: Pixels
     """The part that was tested, straightened."""
     owner: Pixels

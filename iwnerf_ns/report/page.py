@@ -29,7 +29,9 @@ def _thumbnail(pixels: Pixels, kind: str = "jpeg") -> str:
     return data_url(resize(pixels, size_within(pixels.shape[1], pixels.shape[0], THUMBNAIL_AREA)), kind)
 
 
-def _outlined(match: Match) -> str:
+def _outlined(match: Match) -> str | None:
+    if match.whole is None:
+        return None
     image = Image.fromarray(match.whole)
     corners = [(x * (image.width - 1), y * (image.height - 1)) for x, y in match.place.outline or []]
     unit = math.ceil(max(image.size) / 250)

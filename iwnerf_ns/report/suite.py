@@ -56,6 +56,7 @@ class SuiteReport:
             {
                 "attack": row.attack,
                 "dB lost": row.psnr_drop,
+                "dB to the original": row.psnr_vs_original,
                 "verdict": verdicts[row.outcome],
                 "named": ", ".join(label or "(no label)" for label in row.licensees),
                 "log10 p": None if row.log10_p is None else round(row.log10_p),
@@ -64,8 +65,9 @@ class SuiteReport:
             }
             for row in self.results
         ]
-        worst = ", ".join(f"{max(layer.values()):.2f}" for layer in self.keyless_auc.values()) or "no partial layer"
-        return f"{markdown_table(rows)}\n\nKeyless search for the block, best AUC in each layer: {worst}"
+        worst = ", ".join(f"{max(layer.values()):.2f}" for layer in self.keyless_auc.values())
+        search = f"\n\nKeyless search for the block, best AUC in each layer: {worst}" if worst else ""
+        return markdown_table(rows) + search
 
 
 def write_suite_report(report: SuiteReport, folder: Path) -> None:

@@ -87,7 +87,8 @@ def measurement_lines(report: Report) -> list[str]:
         moved = f", after putting {weights.realigned} moved neurons back" if weights.realigned and report.proven else ""
         lines.append(f"Weights: {odds(weights.log10_p)}{strength(weights.strength if report.proven else None)}{moved}.")
     if radiance := report.radiance:
-        lines.append(f"Colours, in {count(len(radiance.views), 'view')}: {odds(radiance.log10_p)}.")
+        where = f"in {count(len(radiance.views), 'view')}" if radiance.views else "point by point"
+        lines.append(f"Colours, {where}: {odds(radiance.log10_p)}.")
     return lines
 
 

@@ -1,47 +1,22 @@
-"""A release: one licensee's copy of a master, in a folder to hand out."""
+"""The public release, of a NeRF or of a splat."""
 
-import hashlib
-import os
-from dataclasses import dataclass, replace
 from pathlib import Path
 
-import msgspec
-
 from iwnerf_ns.errors import InputError
-from iwnerf_ns.field.checkpoint import GRID, MODELS_FOLDER, Checkpoint, require_checkpoint, run_folder, same_tensors
-from iwnerf_ns.files import atomic_write, new_folder, require_empty
-from iwnerf_ns.format1.record import store_record
-from iwnerf_ns.marks.copies import checked_label, refuse_lookalike
-from iwnerf_ns.marks.key import SUFFIX, Key, now
-from iwnerf_ns.marks.keyring import keyring_folder, load_keys, new_key_path
-from iwnerf_ns.marks.record import Format1Statement, Record, Statement
-from iwnerf_ns.stamp.copies import make_copy, tuned_sha256
-from iwnerf_ns.stamp.handover import write_folder
-from iwnerf_ns.stamp.masters import describe_master, lineage, verified_weights_z
-from iwnerf_ns.stamp.owner import NOTE_FILE, Owner, find_key, find_own_key, is_unmarked
-
-Location = str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class Receipt:
-    """What to keep and publish after a release. None of it is secret."""
-
-    label: str
-    released: str
-    fingerprint: str
-    checkpoint_sha256: str
-    record: Path
-    warnings: tuple[str, ...] = ()
+from iwnerf_ns.field.checkpoint import find_checkpoint, require_checkpoint
+from iwnerf_ns.files import Location, require_empty
+from iwnerf_ns.marks.copies import checked_label
+from iwnerf_ns.points.formats.kinds import find_file, is_splat
+from iwnerf_ns.stamp.receipt import Receipt
 
 
 def release(model: Location, output_dir: Location, key: Location | None = None, label: str | None = None) -> Receipt:
     """Write the folder to hand to one licensee, as `ns-iw-release` does.
 
     Args:
-        model: A run or release folder, its config.yml, or its checkpoint. An unmarked run gets a key of its own.
+        model: A run or release folder, its config.yml, its checkpoint, or a splat. If unmarked, it gets a key.
         output_dir: A new folder.
-        key: The model's key, or where to make an unmarked run's. By default, in the keyring.
+        key: The model's key, or where to make an unmarked model's. By default, in the keyring.
         label: The licensee. A new one gets a new copy. By default, the key's own.
 
     Raises:
@@ -50,124 +25,16 @@ def release(model: Location, output_dir: Location, key: Location | None = None, 
     """
     require_empty(Path(output_dir))
     label = None if label is None else checked_label(label)
-    path, source = require_checkpoint(Path(model)), None if key is None else Path(key)
-    saved = Checkpoint.read(path)
-    note = run_folder(path) / NOTE_FILE if saved.training and path.parent.name == MODELS_FOLDER else None
+    source = None if key is None else Path(key)
     if source and source.resolve().is_relative_to(Path(output_dir).resolve()):
         raise InputError(f"{source} is inside the folder to hand out; keep the key elsewhere")
-    with new_folder(Path(output_dir)) as folder:
-        own = _key_for_unmarked(saved, source, label or "") if is_unmarked(saved) else find_own_key(saved, source)
-        owner = Owner.of(saved, own)
-        label = _allowed_label(owner, saved, label)
-        try:
-            if saved.header.format == 1 and own.data.colors != "stamped":
-                record, released, content = _format1_copy(owner, saved)
-            else:
-                record = owner.record or _store_master(owner, saved, source, note)
-                released, content = _copy(replace(owner, record=record), saved, label)
-        except InputError as error:
-            raise InputError(f"{_fit_problem(saved) or ''} Nothing was released: {error}") from error
-        write_folder(folder, saved.file_name, content, saved.header.method)
-    warnings = _warnings(owner, saved, record)
-    receipt = Receipt(label, released, record.fingerprint, hashlib.sha256(content).hexdigest(), record.path)
-    return replace(receipt, warnings=(*warnings, *_leave_note(note, receipt, saved)))
+    if find_checkpoint(Path(model)) not in (None, Path(model)) or not (found := find_file(Path(model))):
+        from iwnerf_ns.stamp.nerf_release import release_nerf  # It loads torch.
 
+        return release_nerf(require_checkpoint(Path(model)), Path(output_dir), source, label)
+    path, kind = found
+    if not is_splat(kind):
+        raise InputError(f"{path} is a point cloud or a mesh, which cannot be stamped; export one from a copy instead")
+    from iwnerf_ns.stamp.splat_release import release_splat  # It loads numba.
 
-def _key_for_unmarked(saved: Checkpoint, source: Path | None, label: str) -> Key:
-    """The one made by its first release, or else a new one, which has no file yet."""
-    if source and source.exists():
-        return find_own_key(saved, source)
-    if not source and any(keyring_folder().glob(f"*{SUFFIX}")) and (key := find_key(saved, load_keys())):
-        return key
-    # In nerfstudio's layout, a run lies in SCENE/METHOD/DATE.
-    folders = run_folder(Path(saved.source).resolve()).parents
-    is_in_layout = len(folders) > 1 and folders[0].name == saved.header.method
-    return Key.create(None, label, folders[1].name if is_in_layout else "")
-
-
-def _allowed_label(owner: Owner, saved: Checkpoint, label: str | None) -> str:
-    key = owner.key
-    own = checked_label(key.data.label)
-    if label is None or label == own:
-        return own
-    refuse_lookalike(label, [own, *(other for record in owner.records for other in record.labels)])
-    has_colors = owner.record.has_colors if owner.record else not saved.training or saved.training.strength > 0
-    obstacles = {
-        "it has a format 1 key, whose pattern was trained in": key.data.colors == "trained",
-        "it has no colour mark": key.data.colors == "none" or not has_colors,
-        "it has no hash grid to stamp": GRID not in saved.tensors,
-    }
-    for obstacle, applies in obstacles.items():
-        if applies:
-            raise InputError(f'{saved.source} can go out only as "{own}", since {obstacle}; train again for "{label}"')
-    return label
-
-
-def _store_master(owner: Owner, saved: Checkpoint, source: Path | None, note: Path | None) -> Record:
-    if note and note.exists() and lineage(saved).encode() in note.read_bytes():
-        raise InputError(
-            f"this run was released before, but the record made then is not in {(source or keyring_folder())}; "
-            f"restore it from a backup, or delete {note} to make a new fingerprint"
-        )
-    owner.require_released_mlp(saved)
-    parts = describe_master(saved, key := owner.key)
-    if key.path is None:
-        key.save(source or new_key_path(key))
-    return Record.save(key, *parts)
-
-
-def _copy(owner: Owner, saved: Checkpoint, label: str) -> tuple[str, bytes]:
-    """Its date of release and its bytes. Its entry is saved before it exists anywhere else."""
-    record = owner.record
-    assert record
-    owner.require_released_mlp(saved)
-    entries = {copy.tuned_sha256: copy for copy in record.copies.readable if copy.label == label}
-    if entry := entries.get(tuned_sha256(saved)):
-        content = replace(record.model(), tensors=saved.for_release().tensors).to_bytes()
-    else:
-        stamped, entry = make_copy(record, label)
-        content, entry = stamped.to_bytes(), entries.get(entry.tuned_sha256, entry)
-    released = entry.released or now()
-    replace(entry, released=released, checkpoint_sha256=hashlib.sha256(content).hexdigest()).save(record.copies_folder)
-    return released, content
-
-
-def _format1_copy(owner: Owner, saved: Checkpoint) -> tuple[Record, str, bytes]:
-    """The same model released again keeps its record, and so its published fingerprint."""
-    tensors = saved.for_release().tensors
-    earlier = (record for record in owner.records if isinstance(record.statement, Format1Statement))
-    record = next((record for record in earlier if same_tensors(record.model().tensors, tensors)), None)
-    if record is None:
-        owner.require_released_mlp(saved)
-        record = store_record(saved, owner.key, verified_weights_z(saved, owner.key) or 0.0)
-    return record, record.date, record.model_bytes()
-
-
-def _fit_problem(saved: Checkpoint) -> str | None:
-    return saved.training.fit.problem if saved.training and saved.training.fit else None
-
-
-def _warnings(owner: Owner, saved: Checkpoint, record: Record) -> list[str]:
-    warnings = [problem] if (problem := _fit_problem(saved)) else []
-    if record not in owner.released and owner.released:
-        first = owner.released[0].fingerprint
-        warnings.append(f"this is a further master under one key; keep its first fingerprint published too ({first})")
-    if not owner.records and isinstance(record.statement, Format1Statement):
-        warnings.append(
-            "no record lay beside the key, so this fingerprint is new. If one was published before, only the record "
-            "made then matches it: restore that from a backup"
-        )
-    if record.has_colors and isinstance(record.statement, Statement) and saved.training and not saved.training.stamped:
-        warnings.append(f"{saved.source} is the master, with no colour mark; never hand it out")
-    return warnings
-
-
-def _leave_note(note: Path | None, receipt: Receipt, saved: Checkpoint) -> list[str]:
-    """Returns a warning if the run's folder cannot be written."""
-    try:
-        if note:
-            with atomic_write(note) as file:
-                file.write(msgspec.json.encode({"fingerprint": receipt.fingerprint, "lineage": lineage(saved)}))
-    except OSError as error:
-        return [f"the release was not noted in {note}: {error.strerror}"]
-    return []
+    return release_splat(path, kind, Path(output_dir), source, label)

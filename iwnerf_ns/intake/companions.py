@@ -1,0 +1,41 @@
+"""The files that another one names, such as a mesh's texture. Only those in the same download are ever found."""
+
+import posixpath
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import unquote
+
+Listing = dict[str, Path]
+"""By their paths within one folder or archive."""
+
+
+class Companions:
+    def __init__(self, name: str, listing: Callable[[], Listing], is_outside_download: bool = False) -> None:
+        """`name` is the path in `listing` of the file that names the others."""
+        self._folder, self._listing = posixpath.dirname(name), listing
+        self.is_outside_download = is_outside_download
+        self.found: Listing = {}
+
+    def find(self, written: str) -> Path:
+        """Tools write Windows paths, absolute paths, URL escapes and other cases; each is tried beside the file too."""
+        listing = self._listing()
+        by_folded = {name.casefold(): name for name in listing}
+        relative = written.strip().strip('"').replace("\\", "/")
+        for each in (relative, unquote(relative), posixpath.basename(relative)):
+            path = posixpath.normpath(posixpath.join(self._folder, each))
+            if name := path if path in listing else by_folded.get(path.casefold()):
+                self.found[name] = listing[name]
+                return listing[name]
+        raise ValueError(f"{posixpath.basename(relative)}, which it needs, is missing")
+
+    @classmethod
+    def beside(cls, path: Path) -> "Companions":
+        """For a file that was named alone: its folder, and the folders directly in that."""
+
+        def listing() -> Listing:
+            near = [*path.parent.glob("*"), *path.parent.glob("*/*")]
+            plain = (each for each in near if not each.is_symlink() and each.is_file())
+            kept = (each for each in plain if each.parent == path.parent or not each.parent.is_symlink())
+            return {each.relative_to(path.parent).as_posix(): each for each in kept}
+
+        return cls(path.name, listing, is_outside_download=True)

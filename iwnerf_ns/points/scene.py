@@ -1,0 +1,81 @@
+"""Gaussians as a scene that can be rendered."""
+
+import copy
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from iwnerf_ns.geometry.camera import View
+from iwnerf_ns.geometry.shots import Shot
+from iwnerf_ns.points import rasterizer
+from iwnerf_ns.points.cloud import Gaussians
+from iwnerf_ns.points.extent import Extent
+
+NEAR = 0.01
+"""The near plane, over the scene's radius."""
+THREADS = min(numba.config.NUMBA_NUM_THREADS, 8)
+CHUNK = 2**20
+
+
+def _float32(values: NDArray) -> NDArray[np.float32]:
+    """One kind of array, so that each kernel is compiled once."""
+    return np.require(values, np.float32, ["C", "W"])
+
+
+class SplatScene:
+    """A `Viewable`. Its Gaussians must be finite."""
+
+    def __init__(self, gaussians: Gaussians, extent: Extent | None = None) -> None:
+        self.gaussians, self.extent = gaussians, extent or Extent.of(gaussians.places)
+        # From the centre, since float32 is too coarse for a surveyed scene's own frame.
+        self._places = _float32(gaussians.places - np.array(self.extent.centre))
+        self._harmonics, self._opacities = _float32(gaussians.harmonics), _float32(gaussians.opacities)
+        self._axes = np.empty((len(gaussians), 3, 3), np.float32)
+        for start in range(0, len(gaussians), CHUNK):
+            part = gaussians[start : start + CHUNK]
+            turns = Rotation.from_quat(part.unit_rotations()).as_matrix()
+            self._axes[start : start + CHUNK] = turns * part.scales[:, None]
+
+    def recolored(self, colors: NDArray) -> "SplatScene":
+        other = copy.copy(self)
+        other.gaussians = replace(self.gaussians, colors=colors)
+        return other
+
+    def to_cube(self, points: NDArray) -> NDArray[np.float32]:
+        return self.extent.to_cube(points)
+
+    def shoot(self, view: View, near: float = 0.0) -> Shot:
+        """`near` leaves out the Gaussians whose depth is less."""
+        eye = view.matrix[:, 3] - self.extent.centre
+        to_camera = (view.matrix[:, :3] * (1, -1, -1)).T
+        camera = np.ascontiguousarray(np.column_stack([to_camera, -to_camera @ eye]))
+        near = max(near, NEAR * self.extent.radius)
+        lens = np.array([view.fx, view.fy, view.cx, view.cy, view.width, view.height, near], float)
+        footprints = np.zeros(len(self._places), rasterizer.FOOTPRINT)
+        out = np.tile(np.array([0, 0, 0, 1, 0], np.float32), (view.height, view.width, 1))
+
+        def project(part: slice) -> None:
+            shapes = self._places[part], self._axes[part], self._opacities[part]
+            rasterizer.project(*shapes, camera, lens, footprints[part])
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(project, _split(len(footprints))))
+            seen = np.flatnonzero(footprints["depth"])
+            order = seen[np.argsort(footprints["depth"][seen])]
+            looks = _float32(self.gaussians.colors), self._harmonics, self._places
+            ordered = footprints.take(order), order, looks, eye
+            list(pool.map(lambda rows: rasterizer.blend(*ordered, rows.start, out[rows]), _split(view.height)))
+        colors, light, depth = out[..., :3], out[..., 3], out[..., 4]
+        ray_lengths = np.sqrt(1 + np.square(view.slopes(view.pixel_grid())).sum(-1), dtype=np.float32)
+        depth = np.where(depth > 0, depth, np.float32(np.linalg.norm(eye) + self.extent.radius))
+        return Shot(view, (colors + light[..., None]).clip(0, 1), depth * ray_lengths, 1 - light)
+
+
+def _split(count: int) -> list[slice]:
+    """One part for each thread."""
+    size = -(-count // THREADS)
+    return [slice(start, start + size) for start in range(0, count, size)]

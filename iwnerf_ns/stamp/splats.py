@@ -1,0 +1,96 @@
+"""A splat as a master. Adding the pattern to each Gaussian's base colour is the whole stamp."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iwnerf_ns.color import sizing
+from iwnerf_ns.color.pattern import Lattices, Pattern
+from iwnerf_ns.color.points import PointReading
+from iwnerf_ns.errors import InputError
+from iwnerf_ns.evidence.colors import ColorEvidence, ColorTest
+from iwnerf_ns.evidence.verdict import is_proven
+from iwnerf_ns.geometry.shots import Shot, measure
+from iwnerf_ns.locate.landmarks import VIEWS, Landmarks
+from iwnerf_ns.marks.copies import Copy
+from iwnerf_ns.marks.key import now
+from iwnerf_ns.marks.record import Record, SplatMaster, Statement
+from iwnerf_ns.points.cloud import Gaussians
+from iwnerf_ns.points.formats.files import SplatFile
+from iwnerf_ns.points.scene import SplatScene
+from iwnerf_ns.points.viewpoints import views_of
+
+CALIBRATION_VIEWS = 4
+THROWAWAY_SEED = bytes(32)
+"""What is calibrated goes into the hash that patterns come from, so no real one may take part."""
+CELL_OVER_GAUSSIAN = 2.0
+MAX_GAIN = 0.02
+READ_BACK_POINTS = 120_000
+
+
+def describe_master(file: SplatFile, gaussians: Gaussians, name: str) -> tuple[Statement, bytes, bytes]:
+    """A record's statement, master and landmarks. `name` is the file name that its copies get."""
+    finite = gaussians.finite()
+    scene = SplatScene(finite) if len(finite) else None
+    views = views_of(scene, VIEWS) if scene else []
+    if not (scene and views and (measured := measure(scene, views[: 2 * CALIBRATION_VIEWS]))):
+        raise InputError(f"{file.source} shows no solid surface, so it cannot hold the colour mark")
+    pixel, coverage = measured
+    smallest = CELL_OVER_GAUSSIAN * float(np.median(finite.scales.max(1))) / (4 * scene.extent.radius)
+    lattices = sizing.plan_lattices(pixel, coverage * views[0].width * views[0].height, smallest)
+    with ThreadPoolExecutor(2) as pool:
+        shots = list(pool.map(scene.shoot, views))
+    gain, amplitude = _calibrate(scene, shots[:CALIBRATION_VIEWS], lattices)
+    landmarks, sha256 = Landmarks.in_shots(shots).to_bytes(), hashlib.sha256(file.data).hexdigest()
+    statement = Statement(
+        stored=now(),
+        checkpoint_sha256=sha256,
+        landmarks_sha256=hashlib.sha256(landmarks).hexdigest(),
+        lineage=sha256,
+        weights_z=None,
+        lattices=lattices,
+        pixel=max(pixel, lattices[0].cell / sizing.CELL_PIXELS),
+        amplitude=amplitude,
+        splat=SplatMaster(file.format, name, len(gaussians), scene.extent, gain),
+    )
+    return statement, file.data, landmarks
+
+
+def _calibrate(scene: SplatScene, shots: list[Shot], lattices: Lattices) -> tuple[float, float]:
+    """The gain at which renders change by the usual amount, and how much of that follows the pattern on the surface.
+
+    A pixel blends many Gaussians, and so shows less of a pattern than any one of them holds.
+    """
+    pattern, wanted = Pattern(THROWAWAY_SEED, lattices), sizing.AMPLITUDE_WITHOUT_PHOTOS
+    marked = scene.recolored(scene.gaussians.colors + wanted * pattern.offsets(scene.to_cube(scene.gaussians.places)))
+    change = np.concatenate([(marked.shoot(shot.view).colors - shot.colors)[shot.opaque] for shot in shots])
+    if not change.any():
+        return wanted, wanted
+    on_surface = pattern.offsets(scene.to_cube(np.concatenate([shot.points()[shot.opaque] for shot in shots])))
+    gain = min(wanted**2 / float(np.sqrt(np.square(change).mean())), MAX_GAIN)
+    following = float((change * on_surface).sum() / np.square(on_surface).sum())
+    return gain, max(following, 0.0) * gain / wanted
+
+
+def make_copy(record: Record, label: str, file: SplatFile, gaussians: Gaussians) -> tuple[SplatFile, Copy]:
+    """The copy and its entry, from the record's master as `file`, and decoded. Neither has been saved."""
+    statement, pattern = record.statement, record.color_mark.pattern(label)
+    assert isinstance(statement, Statement) and statement.splat
+    points = statement.splat.extent.to_cube(gaussians.places)
+    copy = file.recolored(gaussians.colors + statement.splat.gain * pattern.offsets(points))
+    evidence, gain = _read_back(copy, gaussians, points, pattern)
+    sha256, amplitude = hashlib.sha256(copy.data).hexdigest(), statement.amplitude * gain / statement.splat.gain
+    return copy, Copy(label, now(), None, sha256, sha256, evidence.z, evidence.log10_p, amplitude)
+
+
+def _read_back(copy: SplatFile, master: Gaussians, points: NDArray, pattern: Pattern) -> tuple[ColorEvidence, float]:
+    """From the copy's own bytes, so that the format's rounding counts. `points` are in the unit cube."""
+    finite = np.flatnonzero(np.isfinite(master.colors.sum(1) + master.places.sum(1)))
+    some = finite[:: 1 + len(finite) // READ_BACK_POINTS]
+    reading = PointReading.of(points[some], copy.gaussians().colors[some], master.colors[some], pattern.lattices)
+    evidence = ColorTest([reading.trace]).each_set(pattern)[0]
+    if not is_proven(evidence.log10_p):
+        raise InputError(f"the colour mark does not verify in {copy.source}: it has too few Gaussians to hold one")
+    return evidence, reading.amplitude(pattern)
