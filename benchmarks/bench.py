@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,10 @@ class Bench:
     """Of the models that are released, checked and attacked."""
     baseline: Path | None = None
     """A checkout of an earlier commit to compare with."""
+    splats: Path | None = None
+    """A folder with plant.splat and playbot/meta.json. By default, `splats` beside the scenes."""
+    node_modules: Path | None = None
+    """With npm's three and @sparkjsdev/spark, for the section `web-viewer`."""
     tiny: bool = False
     """Run the section `gpu` at a size that a CPU finishes."""
     code: tyro.conf.Suppress[Path | None] = None
@@ -84,6 +89,15 @@ class Bench:
         command = ["ns-train", self.method, "--data", self.scenes / scene, *marks, *place]
         self.once(f"train-{scene}-{name}", lambda: self.run(*command))
         return self.model(scene, name)
+
+    def check(self, suspect: Path, key: Path) -> dict:
+        """`ns-iw-extract`, timed."""
+        with tempfile.TemporaryDirectory() as scratch:
+            timing = self.run("ns-iw-extract", suspect, "--key", key, "--output-dir", scratch, accept=(0, 3))
+            report = json.loads(Path(scratch, "report.json").read_text())
+        named = [[each["label"], round(each["log10_p"])] for each in report["licensees"]]
+        z = report["radiance"] and round(report["radiance"]["z"], 1)
+        return timing | {"outcome": report["outcome"], "log10_p": round(report["log10_p"]), "z": z, "named": named}
 
     def release(self, scene: str) -> Path:
         name = f"marked-{self.seed}"

@@ -24,11 +24,11 @@ def record_of(key_file: Path) -> Record:
     return find_records([key])[key.id].readable[0]
 
 
-def with_licensees(bench: Bench, scene: str, count: int, folder: Path) -> Path:
+def with_licensees(key: Path, count: int, folder: Path) -> Path:
     """A keyring with entries for this many licensees. A check never reads a copy, so the bystanders need none."""
-    record = record_of(bench.key(scene))
+    record = record_of(key)
     folder.mkdir()
-    for path in (bench.key(scene), record.path):
+    for path in (key, record.path):
         shutil.copy(path, folder)
     real = [copy for copy in record.copies.readable if copy.label.startswith("Client")][:count]
     bystanders = [replace(real[0], label=f"Bystander {n}", tuned_sha256=str(n)) for n in range(count - len(real))]
@@ -50,7 +50,7 @@ def _collusion(bench: Bench, scene: str, attacks: tuple[tuple[str, str], ...]) -
     first, *others = further_copies(bench, scene, COLLUDERS)
     model, results = Model.open(first), {}
     with tempfile.TemporaryDirectory() as scratch:
-        keys = with_licensees(bench, scene, 100, Path(scratch, "keys"))
+        keys = with_licensees(bench.key(scene), 100, Path(scratch, "keys"))
         for name, method in attacks:
             (folder := Path(scratch, f"{name}-{method}")).mkdir()
             views = {"views": 3} if name == "collude-renders" else {}
@@ -69,7 +69,7 @@ def _many_licensees(bench: Bench, scene: str) -> dict:
     with tempfile.TemporaryDirectory() as scratch:
         leak, results = ATTACKS["screenshot"]().run(Model.open(copy), Path(scratch)).path, {}
         for count in (1, 1000):
-            keys = with_licensees(bench, scene, count, Path(scratch, str(count)))
+            keys = with_licensees(bench.key(scene), count, Path(scratch, str(count)))
             timing = bench.run("ns-iw-extract", leak, "--key", keys, "--output-dir", keys / "report")
             named = [each["label"] for each in json.loads((keys / "report/report.json").read_text())["licensees"]]
             entries = sum(path.stat().st_size for path in keys.glob("*.iwcopies/*"))

@@ -1,17 +1,21 @@
 """Wrong keys and innocent suspects: nothing here may come out proven."""
 
 import hashlib
+import tempfile
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from PIL import Image
 from scipy import stats
 
 import iwnerf_ns
+from iwnerf_ns.attacks import ATTACKS
 from iwnerf_ns.attacks.plan import Plan
-from iwnerf_ns.attacks.stolen import Model
+from iwnerf_ns.attacks.stolen import Asset, Model
+from iwnerf_ns.check import point_test
 from iwnerf_ns.check.colors import Candidate, read_views
 from iwnerf_ns.check.ownership import check_weights
 from iwnerf_ns.check.readers import open_record
@@ -26,6 +30,8 @@ from iwnerf_ns.marks.secret import Secret
 
 from bench import SCENES, Bench
 from copies import record_of
+from exports import export
+from splats import copy_of, key_of, source
 
 KEYS = 10_000
 
@@ -96,3 +102,32 @@ def wrong_patterns(bench: Bench, names: tuple[str, ...] = SCENES) -> None:
 
     for scene in names:
         bench.once(f"wrong-patterns-{scene}", partial(measure, scene))
+
+
+def wrong_points(bench: Bench) -> None:
+    """3D files in another frame, through the whole check, whose last reading is then tried with wrong keys."""
+
+    def measure(suspect: Path, key: Path, count: int) -> dict:
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            mock.patch.object(point_test, "ColorTest", wraps=ColorTest) as spy,
+        ):
+            moved = ATTACKS["move"]().run(Asset.open(suspect), Path(scratch)).write(Path(scratch))
+            report = iwnerf_ns.extract(moved, key)
+        test, mark = ColorTest(*spy.call_args.args), record_of(key).color_mark
+        wrong = [
+            test.each_set(replace(mark, secret=each.value).pattern(""))[0] for each in secrets(count, suspect.name)
+        ]
+        return {"outcome": report.outcome, "z": report.radiance.z, "wrong_keys": summary(wrong)}
+
+    with tempfile.TemporaryDirectory() as folder:
+        # The master as it is leaves nothing to correlate, so it is rounded as a repost would be.
+        master = ATTACKS["convert"](to="spz").run(Asset.open(source(bench, "plant")), Path(folder)).write(Path(folder))
+        suspects = {
+            "splat-copy": (copy_of(bench, "plant", 0), key_of(bench, "plant")),
+            "splat-master": (master, key_of(bench, "plant")),
+            "cloud-copy": (export(bench, "fox", "pointcloud"), bench.key("fox")),
+            "cloud-twin": (export(bench, "fox", "pointcloud", marked=False), bench.key("fox")),
+        }
+        for name, (suspect, key) in suspects.items():
+            bench.once(f"wrong-points-{name}", partial(measure, suspect, key, KEYS // len(suspects)))

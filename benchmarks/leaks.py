@@ -1,7 +1,6 @@
 """Finding a leak: from new cameras, among many pictures, and in a long video."""
 
 import hashlib
-import json
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -76,11 +75,7 @@ def _keyring(bench: Bench, scenes: tuple[str, ...], folder: Path) -> Path:
 
 def _check(bench: Bench, scenes: tuple[str, ...], suspect: Path) -> dict:
     with tempfile.TemporaryDirectory() as scratch:
-        flags = ["--key", _keyring(bench, scenes, Path(scratch, "keys")), "--output-dir", scratch]
-        timing = bench.run("ns-iw-extract", suspect, *flags, accept=(0, 3))
-        report = json.loads(Path(scratch, "report.json").read_text())
-    named = [round(licensee["log10_p"]) for licensee in report["licensees"]]
-    return timing | {"outcome": report["outcome"], "log10_p": report["log10_p"], "log10_p_of_each_named": named}
+        return bench.check(suspect, _keyring(bench, scenes, Path(scratch, "keys")))
 
 
 def _decode_and_take_features(download: Path) -> None:

@@ -7,11 +7,13 @@ import tyro
 import attacks
 import captures
 import copies
+import exports
 import false_proofs
 import gpu
 import leaks
 import quality
 import speed
+import splats
 from bench import Bench
 
 SECTIONS = {
@@ -34,12 +36,18 @@ SECTIONS = {
     "new-views": leaks.new_views,
     "haystacks": leaks.haystacks,
     "long-videos": leaks.long_videos,
+    "exports": exports.exports,
+    "splats": splats.real_splats,
+    "web-viewer": splats.web_viewer,
+    "large-splats": splats.large_splats,
+    "across-kinds": splats.across_kinds,
+    "wrong-points": false_proofs.wrong_points,
 }
 
 
 def main(bench: Annotated[Bench, tyro.conf.arg(name="")], sections: tyro.conf.Positional[tuple[str, ...]] = ()) -> None:
-    """Run these sections, or all that need no GPU and no baseline. Results are printed, and kept in WORK/results."""
-    for name in sections or [name for name in SECTIONS if name not in ("gpu", "earlier-captures")]:
+    """Run these sections, or all that need no GPU, baseline or npm package. Results are printed, and kept in WORK/results."""
+    for name in sections or [name for name in SECTIONS if name not in ("gpu", "earlier-captures", "web-viewer")]:
         SECTIONS[name](bench)
 
 

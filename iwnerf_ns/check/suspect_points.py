@@ -12,12 +12,12 @@ from iwnerf_ns.geometry.similarity import Similarity
 from iwnerf_ns.locate.registration import Covered, Render
 from iwnerf_ns.points.cloud import Cloud, Gaussians
 from iwnerf_ns.points.scene import SplatScene
-from iwnerf_ns.points.viewpoints import views_of
+from iwnerf_ns.points.viewpoints import Viewpoints
 
 DRAWN_POINTS = 1_000_000
 """Of a cloud. More would share pixels. A splat is drawn whole."""
 INDEXED_POINTS = 300_000
-SEARCHED_VIEWS = 48
+SEARCHED_VIEWS = 64
 CLEARANCE = 0.7
 """Whatever else the file holds, in front of this share of the scene's nearest depth, is not drawn."""
 
@@ -45,7 +45,7 @@ class SuspectPoints:
 
     @cached_property
     def _own_views(self) -> list[View]:
-        return views_of(self._scene, SEARCHED_VIEWS)
+        return Viewpoints(self._scene).best(SEARCHED_VIEWS)
 
     def _shoot(self, view: View, near: float = 0.0) -> Shot:
         shot = self._scene.shoot(view, near)

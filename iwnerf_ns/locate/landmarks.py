@@ -1,5 +1,6 @@
 """A scene's landmarks: SIFT features of its own renders, with their places in the world."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from iwnerf_ns.capture.pictures import size_within
 from iwnerf_ns.geometry.camera import View, spread_out
 from iwnerf_ns.geometry.shots import Shot, Viewable
-from iwnerf_ns.locate.features import LANDMARKS, Features
+from iwnerf_ns.locate.features import LANDMARKS, Effort, Features
 
 VIEWS = 32
 SURFACE_PIXELS = (200 * 200, 512 * 512)
@@ -36,13 +37,14 @@ class Landmarks:
         for view in spread_out(cameras, VIEWS):
             surface = float(np.clip(coverage * view.width * view.height / 4, *SURFACE_PIXELS))
             views.append(view.resized(*size_within(view.width, view.height, surface / coverage)))
-        return cls.in_shots([scene.shoot(view) for view in views])
+        return cls.in_views(views, scene.shoot)
 
     @classmethod
-    def in_shots(cls, shots: list[Shot]) -> "Landmarks":
-        with ThreadPoolExecutor(2) as pool:
-            tables = list(pool.map(_table, range(len(shots)), shots))
-        return cls([shot.view for shot in shots], np.concatenate(tables))
+    def in_views(cls, views: list[View], shoot: Callable[[View], Shot], effort: Effort = LANDMARKS) -> "Landmarks":
+        """Each view's features are taken while the next is rendered."""
+        with ThreadPoolExecutor(1) as pool:
+            tables = [pool.submit(_table, number, shoot(view), effort) for number, view in enumerate(views)]
+        return cls(views, np.concatenate([table.result() for table in tables]))
 
     def to_bytes(self) -> bytes:
         return msgspec.msgpack.encode(_Stored(self.views, self.table.tobytes()))
@@ -53,8 +55,8 @@ class Landmarks:
         return cls(stored.views, np.frombuffer(stored.table, LANDMARK))
 
 
-def _table(view: int, shot: Shot) -> NDArray:
-    features = Features.of(shot.pixels, LANDMARKS, shot.opaque)
+def _table(view: int, shot: Shot, effort: Effort) -> NDArray:
+    features = Features.of(shot.pixels, effort, shot.opaque)
     columns, rows = features.places.astype(int).T
     table = np.zeros(len(features.places), LANDMARK)
     table["view"], table["point"], table["descriptor"] = view, shot.points()[rows, columns], features.descriptors

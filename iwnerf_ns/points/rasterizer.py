@@ -54,11 +54,16 @@ def project(
                 across += (camera[0, axis] - slope_x * camera[2, axis]) * axes[n, axis, own_axis] * (fx / z)
                 down += (camera[1, axis] - slope_y * camera[2, axis]) * axes[n, axis, own_axis] * (fy / z)
             xx, xy, yy = xx + across * across, xy + across * down, yy + down * down
-        squared_reach, determinant = 2 * math.log(opacities[n] / FAINTEST), xx * yy - xy * xy
+        determinant = xx * yy - xy * xy
+        # As in Mip-Splatting (Yu et al. 2024), or a small render would not look like a large one that was shrunk.
+        opacity = opacities[n] * math.sqrt(max((xx - DILATION) * (yy - DILATION) - xy * xy, 0.0) / determinant)
+        if not opacity > FAINTEST:
+            continue
+        squared_reach = 2 * math.log(opacity / FAINTEST)
         reach_x, reach_y = math.sqrt(squared_reach * xx), math.sqrt(squared_reach * yy)
         if -reach_x < column < width + reach_x and -reach_y < row < height + reach_y and 0 < determinant < 1e18:
             seen = footprints[n]
-            seen.x, seen.y, seen.opacity, seen.reach, seen.depth = column, row, opacities[n], reach_y, z
+            seen.x, seen.y, seen.opacity, seen.reach, seen.depth = column, row, opacity, reach_y, z
             seen.xx, seen.xy, seen.yy = yy / determinant, -xy / determinant, xx / determinant
 
 

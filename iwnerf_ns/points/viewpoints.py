@@ -1,6 +1,5 @@
 """Views of points that come with no cameras and no way up: around them, from their middle, and close to each part."""
 
-import itertools
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,18 +11,23 @@ from scipy.ndimage import minimum_filter
 from scipy.spatial import KDTree
 
 from iwnerf_ns.geometry.camera import View, looking
+from iwnerf_ns.geometry.shots import Shot
 from iwnerf_ns.points.extent import Extent
 from iwnerf_ns.points.scene import SplatScene
 
-SIDE, FOCAL = 512, 560.0
+SIDE, FOCAL = 448, 480.0
 DISTANCE = 2.8
 """From a camera to what it frames, in radii of that."""
-DIRECTIONS, PARTS = 16, 12
+ORBIT_VIEWS, INSIDE_VIEWS, PARTS = 84, 24, 12
+"""SIFT follows a change of direction of about 20 degrees."""
+CLOSE_UP_SHARE = 0.25
+ROOM = 0.3
+"""A view from the middle is of use only where there is this much room, in radii."""
 CORE_SHARE, SMALL_CORE = 0.3, 0.6
 """The densest points are the subject. It gets an orbit of its own if it is smaller than this share of the whole."""
 UP = np.array([0.0, -1.0, 0.0])
 CLUSTERED_POINTS = 10_000
-PROBE_SIDE, PROBE_GAUSSIANS = 64, 40_000
+PROBE_SIDE, PROBE_GAUSSIANS = 48, 15_000
 ENOUGH_DETAIL = 0.15
 """Of the best view's. One from behind a wall, or from inside a thing, has less."""
 
@@ -59,36 +63,43 @@ def _close_ups(scene: SplatScene, points: NDArray) -> Iterator[View]:
                 yield from (_framing(Extent.of(part), side * axis) for side in (1, -1))
 
 
-def _sketch(scene: SplatScene) -> SplatScene:
-    """Fewer and larger Gaussians, which look the same in a small picture."""
-    few = scene.gaussians.sample(PROBE_GAUSSIANS)
-    return SplatScene(replace(few, scales=few.scales * (len(scene.gaussians) / len(few)) ** 0.35), scene.extent)
-
-
-def _detail(scene: SplatScene, view: View) -> float:
-    shot = scene.shoot(view.resized(PROBE_SIDE, PROBE_SIDE))
+def _detail(shot: Shot) -> float:
+    slopes = np.hypot(*np.gradient(shot.colors.mean(-1)))
     # An outline is no detail.
-    return float((np.hypot(*np.gradient(shot.colors.mean(-1))).clip(0, 0.05) * minimum_filter(shot.opacity, 3)).sum())
+    return float((slopes.clip(0, 0.05) * minimum_filter(shot.opacity, 3)).sum())
 
 
-def views_of(scene: SplatScene, count: int) -> list[View]:
-    """Up to `count` views that show detail. The kinds of view take turns, each with its most detailed first."""
-    points, whole, around = (
-        scene.gaussians.sample(CLUSTERED_POINTS).places.astype(float),
-        scene.extent,
-        _all_around(DIRECTIONS),
-    )
-    core = _core(points)
-    kinds = [
-        [_framing(whole, way) for way in around],
-        [_framing(core, way) for way in around] if core.radius < SMALL_CORE * whole.radius else [],
-        list(_close_ups(scene, points)),
-        [_view(np.array(whole.centre), way) for way in around],
-    ]
-    sketch = _sketch(scene)
-    details = {view: _detail(sketch, view) for views in kinds for view in views}
-    least = ENOUGH_DETAIL * max(details.values())
-    ranked = [
-        sorted((view for view in views if details[view] > least), key=lambda view: -details[view]) for views in kinds
-    ]
-    return [view for turn in itertools.zip_longest(*ranked) for view in turn if view][:count]
+class Viewpoints:
+    def __init__(self, scene: SplatScene) -> None:
+        few = scene.gaussians.sample(PROBE_GAUSSIANS)
+        # Fewer and larger Gaussians look the same in a small picture.
+        sketch = SplatScene(replace(few, scales=few.scales * (len(scene.gaussians) / len(few)) ** 0.35), scene.extent)
+        points, whole = few.sample(CLUSTERED_POINTS).places.astype(float), scene.extent
+        core = _core(points)
+        has_subject = core.radius < SMALL_CORE * whole.radius
+        kinds = [
+            [_framing(core if has_subject else whole, way) for way in _all_around(ORBIT_VIEWS)],
+            [_framing(whole, way) for way in _all_around(ORBIT_VIEWS // 2)] if has_subject else [],
+            list(_close_ups(scene, points)),
+            [_view(np.array(whole.centre), way) for way in _all_around(INSIDE_VIEWS)],
+        ]
+        probes = {view: sketch.shoot(view.resized(PROBE_SIDE, PROBE_SIDE)) for views in kinds for view in views}
+        kinds[-1] = [view for view in kinds[-1] if _has_room(probes[view], whole)]
+        details = {view: _detail(probes[view]) for views in kinds for view in views}
+        least = ENOUGH_DETAIL * max(details[view] for view in kinds[0])
+        self.orbit, far, close, inside = (
+            sorted((view for view in views if details[view] > least), key=lambda view: -details[view])
+            for views in kinds
+        )
+        """Around the subject, the most detailed first."""
+        self._kinds = [self.orbit, far, close[: int(CLOSE_UP_SHARE * ORBIT_VIEWS)], inside]
+
+    def best(self, count: int) -> list[View]:
+        """Each kind of view has its share of any number of the first."""
+        ranked = [(rank / len(views), view) for views in self._kinds for rank, view in enumerate(views)]
+        return [view for _, view in sorted(ranked, key=lambda pair: pair[0])][:count]
+
+
+def _has_room(shot: Shot, whole: Extent) -> bool:
+    depths = shot.depth[shot.opacity > 0.5]
+    return bool(len(depths) > shot.depth.size / 3 and np.percentile(depths, 70) > ROOM * whole.radius)

@@ -1,7 +1,7 @@
 """A splat as a master. Adding the pattern to each Gaussian's base colour is the whole stamp."""
 
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
+import itertools
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,20 +12,24 @@ from iwnerf_ns.color.points import PointReading
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.evidence.colors import ColorEvidence, ColorTest
 from iwnerf_ns.evidence.verdict import is_proven
+from iwnerf_ns.geometry.camera import spread_out
 from iwnerf_ns.geometry.shots import Shot, measure
-from iwnerf_ns.locate.landmarks import VIEWS, Landmarks
+from iwnerf_ns.locate.features import SPLAT_LANDMARKS
+from iwnerf_ns.locate.landmarks import Landmarks
 from iwnerf_ns.marks.copies import Copy
 from iwnerf_ns.marks.key import now
 from iwnerf_ns.marks.record import Record, SplatMaster, Statement
 from iwnerf_ns.points.cloud import Gaussians
 from iwnerf_ns.points.formats.files import SplatFile
 from iwnerf_ns.points.scene import SplatScene
-from iwnerf_ns.points.viewpoints import views_of
+from iwnerf_ns.points.viewpoints import Viewpoints
 
-CALIBRATION_VIEWS = 4
+LANDMARK_VIEWS, CALIBRATION_VIEWS = 96, 6
 THROWAWAY_SEED = bytes(32)
 """What is calibrated goes into the hash that patterns come from, so no real one may take part."""
 CELL_OVER_GAUSSIAN = 2.0
+AMPLITUDE = 0.0042
+"""By which the renders change, as a root mean square: 47.5 dB."""
 MAX_GAIN = 0.02
 READ_BACK_POINTS = 120_000
 
@@ -34,16 +38,24 @@ def describe_master(file: SplatFile, gaussians: Gaussians, name: str) -> tuple[S
     """A record's statement, master and landmarks. `name` is the file name that its copies get."""
     finite = gaussians.finite()
     scene = SplatScene(finite) if len(finite) else None
-    views = views_of(scene, VIEWS) if scene else []
-    if not (scene and views and (measured := measure(scene, views[: 2 * CALIBRATION_VIEWS]))):
+    viewpoints = Viewpoints(scene) if scene else None
+    views = (
+        spread_out(viewpoints.orbit[: LANDMARK_VIEWS // 2], CALIBRATION_VIEWS)
+        if viewpoints and viewpoints.orbit
+        else []
+    )
+    if not (scene and viewpoints and views and (measured := measure(scene, views))):
         raise InputError(f"{file.source} shows no solid surface, so it cannot hold the colour mark")
     pixel, coverage = measured
     smallest = CELL_OVER_GAUSSIAN * float(np.median(finite.scales.max(1))) / (4 * scene.extent.radius)
     lattices = sizing.plan_lattices(pixel, coverage * views[0].width * views[0].height, smallest)
-    with ThreadPoolExecutor(2) as pool:
-        shots = list(pool.map(scene.shoot, views))
-    gain, amplitude = _calibrate(scene, shots[:CALIBRATION_VIEWS], lattices)
-    landmarks, sha256 = Landmarks.in_shots(shots).to_bytes(), hashlib.sha256(file.data).hexdigest()
+    gain, amplitude = _calibrate(scene, [scene.shoot(view) for view in views], lattices)
+    # An outline's features depend on what is behind it, and viewers differ in that.
+    backdrops = itertools.cycle((1.0, 0.0))
+    found = Landmarks.in_views(
+        viewpoints.best(LANDMARK_VIEWS), lambda view: scene.shoot(view).over(next(backdrops)), SPLAT_LANDMARKS
+    )
+    landmarks, sha256 = found.to_bytes(), hashlib.sha256(file.data).hexdigest()
     statement = Statement(
         stored=now(),
         checkpoint_sha256=sha256,
@@ -51,7 +63,7 @@ def describe_master(file: SplatFile, gaussians: Gaussians, name: str) -> tuple[S
         lineage=sha256,
         weights_z=None,
         lattices=lattices,
-        pixel=max(pixel, lattices[0].cell / sizing.CELL_PIXELS),
+        pixel=pixel,
         amplitude=amplitude,
         splat=SplatMaster(file.format, name, len(gaussians), scene.extent, gain),
     )
@@ -59,11 +71,11 @@ def describe_master(file: SplatFile, gaussians: Gaussians, name: str) -> tuple[S
 
 
 def _calibrate(scene: SplatScene, shots: list[Shot], lattices: Lattices) -> tuple[float, float]:
-    """The gain at which renders change by the usual amount, and how much of that follows the pattern on the surface.
+    """The gain at which renders change by `AMPLITUDE`, and how much of that follows the pattern on the surface.
 
     A pixel blends many Gaussians, and so shows less of a pattern than any one of them holds.
     """
-    pattern, wanted = Pattern(THROWAWAY_SEED, lattices), sizing.AMPLITUDE_WITHOUT_PHOTOS
+    pattern, wanted = Pattern(THROWAWAY_SEED, lattices), AMPLITUDE
     marked = scene.recolored(scene.gaussians.colors + wanted * pattern.offsets(scene.to_cube(scene.gaussians.places)))
     change = np.concatenate([(marked.shoot(shot.view).colors - shot.colors)[shot.opaque] for shot in shots])
     if not change.any():
