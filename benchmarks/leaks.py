@@ -30,24 +30,31 @@ ORBIT_DEGREES, ROLL_DEGREES = 12, 15
 FPS = 24
 
 
-def new_camera(model: Model, generator: np.random.Generator) -> View:
-    """A training camera, swung around what it looks at, moved in or out, rolled and zoomed."""
+def new_camera(model: Model, generator: np.random.Generator, within_capture: bool) -> View:
+    """A training camera, swung around what it looks at, moved in or out, rolled and zoomed.
+
+    A forward-facing capture is fog from where no photo was taken, so `within_capture` swings less where that is so.
+    """
     view = model.saved.header.views[generator.integers(len(model.saved.header.views))]
     probe, (_, up, back, place) = model.scene.shoot(view.resized(16, 16)), view.matrix.T
     distance = float(np.median(probe.depth[probe.opaque]))
-    swing = Rotation.from_rotvec(ORBIT_DEGREES * generator.uniform(-1, 1, 3), degrees=True).apply(back)
+    places = np.array([each.matrix[:, 3] for each in model.saved.header.views])
+    spread = np.degrees(np.linalg.norm(places.std(0)) / distance) if within_capture else np.inf
+    swing = Rotation.from_rotvec(min(ORBIT_DEGREES, spread) * generator.uniform(-1, 1, 3), degrees=True).apply(back)
     roll = Rotation.from_rotvec(ROLL_DEGREES * generator.uniform(-1, 1) * swing, degrees=True)
     pose = looking(place + distance * (generator.uniform(0.8, 1.1) * swing - back), -swing, roll.apply(up))
     focal = view.fx * generator.uniform(0.9, 1.3)
     return View((), focal, focal, view.width / 2, view.height / 2, view.width, view.height).posed(pose)
 
 
-def new_views(bench: Bench, names: tuple[str, ...] = SCENES, count: int = 100) -> None:
+def new_views(bench: Bench, names: tuple[str, ...] = SCENES, count: int = 100, within_capture: bool = True) -> None:
     def measure(scene: str) -> dict:
         model, generator, reports = Model.open(bench.release(scene)), np.random.default_rng(0), []
         with tempfile.TemporaryDirectory() as scratch:
             for _ in range(count):
-                Image.fromarray(model.scene.shoot(new_camera(model, generator)).pixels).save(Path(scratch, "a.png"))
+                Image.fromarray(model.scene.shoot(new_camera(model, generator, within_capture)).pixels).save(
+                    Path(scratch, "a.png")
+                )
                 reports.append(iwnerf_ns.extract(Path(scratch, "a.png"), bench.key(scene)))
         return {
             "views": count,
@@ -57,7 +64,7 @@ def new_views(bench: Bench, names: tuple[str, ...] = SCENES, count: int = 100) -
         }
 
     for scene in names:
-        bench.once(f"new-views-{scene}-{count}", partial(measure, scene))
+        bench.once(f"new-views-{scene}-{count}{'' if within_capture else '-beyond'}", partial(measure, scene))
 
 
 def _keyring(bench: Bench, scenes: tuple[str, ...], folder: Path) -> Path:

@@ -46,7 +46,7 @@ SECTIONS = {
 
 
 def main(bench: Annotated[Bench, tyro.conf.arg(name="")], sections: tyro.conf.Positional[tuple[str, ...]] = ()) -> None:
-    """Run these sections, or all that need no GPU, baseline or npm package. Results are printed, and kept in WORK/results."""
+    """Run these sections, or all that need no GPU, baseline or npm package. Results are kept in WORK/results."""
     for name in sections or [name for name in SECTIONS if name not in ("gpu", "earlier-captures", "web-viewer")]:
         SECTIONS[name](bench)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from iwnerf_ns.capture.pictures import resize, size_within, to_pixels
 from iwnerf_ns.check.evidence import ColorFinding, Evidence, Tested, Tries
@@ -61,13 +62,19 @@ def tries(reader: Reader, sets: int) -> Tries:
 
 def read_views(reader: Reader, index: Index, candidates: Iterable[Candidate]) -> Iterator[TestedView]:
     """Those that can be located, in order. No pattern takes part."""
-    outlines: list[tuple[object, Any]] = []
+    located: list[tuple[Sighting, NDArray]] = []
     for candidate in candidates:
         sighting = candidate.sighting
-        if any(picture is sighting.picture and sighting.is_within(outline) for picture, outline in outlines):
+        # A symmetric thing lines up mirrored too, and only one of the two holds the pattern.
+        same_way = (
+            outline
+            for other, outline in located
+            if (other.picture, other.mirrored) == (sighting.picture, sighting.mirrored)
+        )
+        if any(map(sighting.is_within, same_way)):
             continue
         if overlay := locate(sighting, reader.scene, reader.pixel, index):
-            outlines.append((sighting.picture, overlay.outline))
+            located.append((sighting, overlay.outline))
             yield TestedView(candidate, overlay, reader.read(overlay))
 
 

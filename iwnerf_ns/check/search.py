@@ -11,7 +11,7 @@ from iwnerf_ns.check.colors import STAGES, Candidate, color_evidence, possible_s
 from iwnerf_ns.check.evidence import Evidence, Tested, Untested
 from iwnerf_ns.check.readers import open_record
 from iwnerf_ns.errors import InputError
-from iwnerf_ns.locate.search import Index
+from iwnerf_ns.locate.search import LIKELY_AGREEING, Index
 from iwnerf_ns.locate.sightings import Picture, Sighting, sightings
 from iwnerf_ns.marks.record import Record
 
@@ -19,8 +19,6 @@ MAX_WORKERS = 4
 """Each holds a picture and its SIFT pyramid."""
 SHORTLIST = 2 * STAGES[-1]
 """Some will turn out to be chance."""
-LIKELY_SCORE = 15
-"""Chance seldom gives this many agreeing features."""
 PASSED_OVER = "it seems to show one of the scenes, but better-located views were tested instead; check it alone"
 NOT_LOCATED = "it seems to show one of the scenes, but no camera was found for it"
 
@@ -39,7 +37,7 @@ class Shortlist:
 
     def close_file(self, file: str) -> None:
         """A file's further sightings count for less, so that one long video does not crowd out all else."""
-        if any(sighting.score >= LIKELY_SCORE for sighting in self._in_file):
+        if any(sighting.score >= LIKELY_AGREEING for sighting in self._in_file):
             self.likely_files.add(file)
         ranked = [(each.score / rank, Candidate(file, each)) for rank, each in enumerate(self._in_file, 1)]
         self._ranked, self._in_file = sorted(self._ranked + ranked, key=lambda pair: -pair[0])[:SHORTLIST], []

@@ -1,6 +1,7 @@
 """The camera of a picture that may have been cropped, stretched, pasted into another, or photographed off a screen."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import cv2
@@ -10,7 +11,7 @@ from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from iwnerf_ns.geometry.camera import View
-from iwnerf_ns.locate.search import Matches, Region
+from iwnerf_ns.locate.search import LIKELY_AGREEING, Matches, Region
 
 MIN_INLIERS = 5
 ZOOMS = (1.0, 0.6, 1.7)
@@ -80,12 +81,33 @@ def adjust(start: Projection, matches: Matches, noise: float) -> Projection:
     return start.changed(least_squares(residuals, np.zeros(len(PRIOR)), loss="soft_l1", max_nfev=15).x, distance)
 
 
-def first_guess(region: Region, size: tuple[int, int]) -> tuple[Projection, Matches] | None:
-    """A camera for a region of a picture of this (width, height), and the matches that agree with it."""
+def guesses(region: Region, size: tuple[int, int]) -> Iterator[tuple[Projection, Matches]]:
+    """Cameras for a region of a picture of this (width, height), each with the matches that agree with it."""
     low, high = region.agreeing.places.min(0), region.agreeing.places.max(0)
     tolerance = max(TOLERANCE * float((high - low).max()), 1.5)
     spread_in_view = np.linalg.norm(region.view.project(region.agreeing.points).std(0))
-    focal = region.view.fx * np.linalg.norm(region.agreeing.places.std(0)) / spread_in_view
+    focal = float(region.view.fx * np.linalg.norm(region.agreeing.places.std(0)) / spread_in_view)
+    if searched := _searched(region, size, focal, tolerance):
+        yield from _settled(searched, region.nearby, tolerance)
+    if len(region.agreeing.places) >= LIKELY_AGREEING:
+        # Points that are nearly in one plane fit two poses, and the landmarks' own view is near the right one.
+        start = Projection(region.view.matrix, np.full(2, focal), np.divide(size, 2))
+        yield from _settled(adjust(start, region.agreeing, tolerance), region.nearby, tolerance)
+
+
+def _settled(camera: Projection, matches: Matches, tolerance: float) -> Iterator[tuple[Projection, Matches]]:
+    """Adjusted to the matches that agree with it, unless those are too few."""
+    for _ in range(2):
+        if (agree := camera.errors(matches) < tolerance).sum() < MIN_INLIERS:
+            return
+        camera = adjust(camera, matches[agree], tolerance / 4)
+    if (agree := camera.errors(matches) < tolerance).sum() >= MIN_INLIERS:
+        yield camera, matches[agree]
+
+
+def _searched(region: Region, size: tuple[int, int], focal: float, tolerance: float) -> Projection | None:
+    """By RANSAC, for each of a few lenses."""
+    low, high = region.agreeing.places.min(0), region.agreeing.places.max(0)
     best: Projection | None = None
     needed, nearby = float(MIN_INLIERS), region.nearby
     # The plainest come first, and a later one must do clearly better.
@@ -94,13 +116,7 @@ def first_guess(region: Region, size: tuple[int, int]) -> tuple[Projection, Matc
         posed = _solve_pose(lens, nearby, tolerance)
         if posed and (inliers := (posed.errors(nearby) < tolerance).sum()) >= needed:
             best, needed = posed, 1.1 * inliers + 1
-    if best is None:
-        return None
-    for _ in range(2):
-        best = adjust(best, nearby[best.errors(nearby) < tolerance], tolerance / 4)
-        if (best.errors(nearby) < tolerance).sum() < MIN_INLIERS:
-            return None
-    return best, nearby[best.errors(nearby) < tolerance]
+    return best
 
 
 def _solve_pose(lens: Projection, matches: Matches, tolerance: float) -> Projection | None:

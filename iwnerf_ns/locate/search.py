@@ -25,8 +25,10 @@ TOLERANCE = 0.04
 """Of the extent of a view's landmarks. An affine map only roughly follows a change of viewpoint."""
 MAX_STRETCH = 2.5
 MIN_AGREEING, SURELY_AGREEING = 6, 50
+LIKELY_AGREEING = 15
+"""Chance seldom gives this many."""
 MIN_SHARE = 0.15
-"""Between those two counts, this share of a region's matches must agree. In a rich picture, some always do."""
+"""Below the sure count, this share of a region's matches must agree. In a rich picture, some always do."""
 MAX_REGIONS = 4
 """In one picture, such as a collage."""
 KD_TREES = {"algorithm": 1, "trees": 2}

@@ -11,7 +11,7 @@ from iwnerf_ns.geometry.camera import View, looking
 from iwnerf_ns.geometry.shots import Viewable
 from iwnerf_ns.locate.features import FRAME, STILL, Features
 from iwnerf_ns.locate.overlay import Overlay, overlay
-from iwnerf_ns.locate.poses import Projection, first_guess
+from iwnerf_ns.locate.poses import Projection, guesses
 from iwnerf_ns.locate.search import Index, Region
 
 PANORAMA_SLOPE = 1.2
@@ -79,8 +79,9 @@ def locate(sighting: Sighting, scene: Viewable, pixel: float, index: Index) -> O
         return overlay(scene, pixel, picture.pixels, camera, points, sighting.is_exact) if len(points) > 3 else None
     pixels = np.ascontiguousarray(picture.pixels[:, ::-1]) if sighting.mirrored else picture.pixels
     for plain, plain_region, places in _readings(pixels, region, index):
-        guess = first_guess(plain_region, plain.shape[1::-1])
-        if guess and (found := overlay(scene, pixel, plain, guess[0], guess[1].points)):
+        cameras = guesses(plain_region, plain.shape[1::-1])
+        overlays = (overlay(scene, pixel, plain, camera, matches.points) for camera, matches in cameras)
+        if found := next(filter(None, overlays), None):
             outline = found.outline
             if places is not None:
                 outline = cv2.remap(places, outline[None], None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)[0]

@@ -12,7 +12,7 @@ from iwnerf_ns.color.points import PointReading
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.evidence.colors import ColorEvidence, ColorTest
 from iwnerf_ns.evidence.verdict import is_proven
-from iwnerf_ns.geometry.camera import spread_out
+from iwnerf_ns.geometry.camera import View, spread_out
 from iwnerf_ns.geometry.shots import Shot, measure
 from iwnerf_ns.locate.features import SPLAT_LANDMARKS
 from iwnerf_ns.locate.landmarks import Landmarks
@@ -25,6 +25,7 @@ from iwnerf_ns.points.scene import SplatScene
 from iwnerf_ns.points.viewpoints import Viewpoints
 
 LANDMARK_VIEWS, CALIBRATION_VIEWS = 96, 6
+LANDMARK_GAUSSIANS = 150_000
 THROWAWAY_SEED = bytes(32)
 """What is calibrated goes into the hash that patterns come from, so no real one may take part."""
 CELL_OVER_GAUSSIAN = 2.0
@@ -50,11 +51,7 @@ def describe_master(file: SplatFile, gaussians: Gaussians, name: str) -> tuple[S
     smallest = CELL_OVER_GAUSSIAN * float(np.median(finite.scales.max(1))) / (4 * scene.extent.radius)
     lattices = sizing.plan_lattices(pixel, coverage * views[0].width * views[0].height, smallest)
     gain, amplitude = _calibrate(scene, [scene.shoot(view) for view in views], lattices)
-    # An outline's features depend on what is behind it, and viewers differ in that.
-    backdrops = itertools.cycle((1.0, 0.0))
-    found = Landmarks.in_views(
-        viewpoints.best(LANDMARK_VIEWS), lambda view: scene.shoot(view).over(next(backdrops)), SPLAT_LANDMARKS
-    )
+    found = _landmarks(scene, viewpoints.best(LANDMARK_VIEWS))
     landmarks, sha256 = found.to_bytes(), hashlib.sha256(file.data).hexdigest()
     statement = Statement(
         stored=now(),
@@ -68,6 +65,17 @@ def describe_master(file: SplatFile, gaussians: Gaussians, name: str) -> tuple[S
         splat=SplatMaster(file.format, name, len(gaussians), scene.extent, gain),
     )
     return statement, file.data, landmarks
+
+
+def _landmarks(scene: SplatScene, views: list[View]) -> Landmarks:
+    """From the Gaussians that cover the most. The others are too small to show in these views."""
+    every = scene.gaussians
+    cover = every.opacities * (every.scales * np.roll(every.scales, 1, 1)).max(1)
+    largest = np.argsort(-cover)[: max(LANDMARK_GAUSSIANS, len(every) // 5)]
+    drawn = SplatScene(every[np.sort(largest)], scene.extent)
+    # An outline's features depend on what is behind it, and viewers differ in that.
+    backdrops = itertools.cycle((1.0, 0.0))
+    return Landmarks.in_views(views, lambda view: drawn.shoot(view).over(next(backdrops)), SPLAT_LANDMARKS)
 
 
 def _calibrate(scene: SplatScene, shots: list[Shot], lattices: Lattices) -> tuple[float, float]:
