@@ -15,8 +15,10 @@ import iwnerf_ns
 from iwnerf_ns.attacks.listing import write_frames, write_listing
 from iwnerf_ns.attacks.plan import Plan
 from iwnerf_ns.attacks.stolen import Asset
+from iwnerf_ns.capture.pictures import to_pixels
 from iwnerf_ns.evidence.watermark import psnr
 from iwnerf_ns.field.checkpoint import StoredCamera
+from iwnerf_ns.geometry.shots import Shot
 from iwnerf_ns.points.cloud import Gaussians
 from iwnerf_ns.points.formats.files import SplatFile
 from iwnerf_ns.points.viewpoints import Viewpoints
@@ -175,6 +177,11 @@ def large_splats(bench: Bench, counts: tuple[int, ...] = (10**6, 10**7)) -> None
         bench.once(f"large-splat-{count}", partial(measure, count))
 
 
+def _with_alpha(shot: Shot) -> Image.Image:
+    opacity = shot.opacity[..., None]
+    return Image.fromarray(to_pixels(np.dstack([shot.over(0).colors / opacity.clip(1e-3), opacity])))
+
+
 def across_kinds(bench: Bench) -> None:
     def splat_from_nerf(scene: str) -> dict:
         with tempfile.TemporaryDirectory() as scratch:
@@ -186,12 +193,12 @@ def across_kinds(bench: Bench) -> None:
         """iw-nerf-lite, with its defaults, on 84 renders."""
         asset = Asset.open(copy_of(bench, name, 0))
         shots = (asset.shoot(view) for view in Viewpoints(asset.scene).orbit)
-        with tempfile.TemporaryDirectory() as scratch:
-            posed = ((StoredCamera(shot.view), Image.fromarray(shot.pixels)) for shot in shots)
-            write_listing(Path(scratch, "transforms_train.json"), write_frames(Path(scratch), "train", posed))
-            flags = ["--unmarked", True, "--vis", "none", "--output-dir", Path(scratch, "runs")]
-            bench.run("ns-train", bench.method, "--data", scratch, *flags)
-            return bench.check(next(Path(scratch).rglob("*.ckpt")), key_of(bench, name))
+        folder = bench.work / f"nerf-from-{name}"
+        posed = ((StoredCamera(shot.view), _with_alpha(shot)) for shot in shots)
+        write_listing(folder / "transforms_train.json", write_frames(folder, "train", posed))
+        flags = ["--unmarked", True, "--vis", "none", "--output-dir", folder / "runs"]
+        bench.run("ns-train", bench.method, "--data", folder, *flags)
+        return bench.check(max(folder.rglob("*.ckpt")), key_of(bench, name))
 
     for scene in ("chair", "fox"):
         bench.once(f"splat-from-nerf-{scene}", partial(splat_from_nerf, scene))

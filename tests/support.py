@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -29,6 +30,14 @@ OWN_ARCHITECTURE = {name: None for name in TINY if "architecture" in name}
 
 def secret(number):
     return Secret(hashlib.sha256(str(number).encode()).digest())
+
+
+@contextlib.contextmanager
+def fixed_secret(number=0):
+    """Keys made meanwhile have this secret, and splats' records one date, so that their patterns never vary."""
+    source = SimpleNamespace(token_bytes=lambda _: secret(f"owner {number}").value)
+    with mock.patch("iwnerf_ns.marks.secret.secrets", source), mock.patch("iwnerf_ns.stamp.splats.now", lambda: "2027"):
+        yield
 
 
 def stranger(key, number):

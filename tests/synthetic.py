@@ -4,9 +4,11 @@ import json
 
 import numpy as np
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 from iwnerf_ns.capture.pictures import flatten
-from iwnerf_ns.demo.scene import orbit_view, trace
+from iwnerf_ns.demo.scene import BALLS, orbit_view, paint, trace
+from iwnerf_ns.points.cloud import Gaussians
 
 ROOM_RADIUS = 6.0
 BRIEF = {
@@ -57,3 +59,22 @@ def write_capture(folder, views, suffix="png", **settings):
     lens = {"fl_x": view.fx, "fl_y": view.fy, "cx": view.cx, "cy": view.cy, "w": view.width, "h": view.height}
     (folder / "transforms.json").write_text(json.dumps(lens | settings | {"frames": frames}))
     return folder
+
+
+def splat(count, harmonics=3, seed=0):
+    """The demo's balls as Gaussians, each of its own shape."""
+    generator = np.random.default_rng(seed)
+    areas = np.array([radius**2 for _, radius, _ in BALLS])
+    places, colors = [], []
+    for (centre, radius, color), share in zip(BALLS, generator.multinomial(count, areas / areas.sum()), strict=True):
+        places.append(centre + radius * Rotation.random(share, generator).apply([1, 0, 0]))
+        colors.append(paint(places[-1] + seed, color))
+    parts = (
+        np.concatenate(places),
+        np.concatenate(colors) + generator.normal(0, 0.03, (count, 3)),
+        2.6 / count**0.5 * np.exp(generator.normal(0, 0.3, (count, 3))),
+        Rotation.random(count, generator).as_quat(),
+        generator.uniform(0.5, 0.98, count),
+        generator.normal(0, 0.04, (count, 3, harmonics)),
+    )
+    return Gaussians(*(part.astype(np.float32) for part in parts))

@@ -196,6 +196,7 @@ def test_every_page_and_every_tile_of_a_picture_is_read(demo, render, tmp_path):
     for name, options in {"pages.tiff": {}, "animation.png": {"duration": 500}}.items():
         other.save(folder / name, save_all=True, append_images=[leak], **options)
     leak.save(folder / "tiled", "HEIF", quality=95, tile_size=128)
+    assert b"grid" in (folder / "tiled").read_bytes()
     assert {place.path for place in iwnerf_ns.extract(folder, demo.key_file).found} == set(os.listdir(folder))
 
 

@@ -13,7 +13,7 @@ import iwnerf_ns
 from iwnerf_ns.attacks import ATTACKS
 from iwnerf_ns.attacks.reposts import REPOSTS
 from iwnerf_ns.attacks.stolen import Model
-from iwnerf_ns.check.colors import _is_settled
+from iwnerf_ns.check.colors import is_settled
 from iwnerf_ns.check.readers import open_record
 from iwnerf_ns.demo.scene import orbit_view
 from iwnerf_ns.field.checkpoint import PANORAMA, StoredCamera
@@ -31,6 +31,12 @@ from support import copy_keys, named
 @pytest.fixture(scope="module")
 def model(demo):
     return Model.open(demo.run)
+
+
+@pytest.fixture(scope="module")
+def master(demo):
+    """The hardest control: all that the copy is, but its pattern."""
+    return Model(find_records([demo.key])[demo.key.id].readable[0].model())
 
 
 def verdicts(demo, suspect, tmp_path):
@@ -61,7 +67,7 @@ def test_whitening_finds_faint_stripes_under_strong_ones_that_cross_them():
     [((-200, 0), True), ((-200, -8), False), ((-200, -40), True), ((-25, 0), False), ((0, 0), False)],
 )
 def test_a_check_stops_at_its_first_views_only_if_they_leave_no_doubt(chances, settled):
-    assert _is_settled(list(chances)) == settled
+    assert is_settled(list(chances)) == settled
 
 
 def test_a_new_mlp_is_proven_from_its_colours_whatever_its_header_says(demo, model, tmp_path):
@@ -97,18 +103,24 @@ def test_a_scene_retrained_in_another_frame_is_proven_with_its_own_cameras_or_no
     ],
     ids=["screenshot", "bent", "fisheye", "panorama", "posed", "smoothed", "jpeg"],
 )
-def test_pictures_are_proven(demo, model, attack, tmp_path):
-    (tmp_path / "leak").mkdir()
-    report = verdicts(demo, attack.run(model, tmp_path / "leak").path, tmp_path)
+def test_pictures_are_proven(demo, model, master, attack, tmp_path):
+    for folder in ("leak", "control"):
+        (tmp_path / folder).mkdir()
+    assert iwnerf_ns.extract(attack.run(master, tmp_path / "control").path, demo.key_file).outcome == "not-found"
+    report = iwnerf_ns.extract(attack.run(model, tmp_path / "leak").path, demo.key_file)
     assert (report.proven, report.weights, report.radiance.basis) == (True, None, "unconditional")
     assert named(report) == ["Demo"]
 
 
 @pytest.mark.parametrize("repost", REPOSTS)
-def test_one_render_is_proven_however_it_is_reposted(demo, model, repost, tmp_path):
-    pixels = REPOSTS[repost](model.shot(orbit_view(1.0, 0.33, 320)).pixels, np.random.default_rng(0))
-    Image.fromarray(pixels).save(tmp_path / "leak.png")
-    report = verdicts(demo, tmp_path / "leak.png", tmp_path)
+def test_one_render_is_proven_however_it_is_reposted(demo, model, master, repost, tmp_path):
+    def check(source):
+        pixels = REPOSTS[repost](source.shot(orbit_view(1.0, 0.33, 320)).pixels, np.random.default_rng(0))
+        Image.fromarray(pixels).save(tmp_path / "leak.png")
+        return iwnerf_ns.extract(tmp_path / "leak.png", demo.key_file)
+
+    control, report = check(master), check(model)
+    assert control.outcome == "not-found" and abs(control.radiance.z) < 5
     assert (report.proven, named(report)) == (True, ["Demo"])
     corners = np.array(report.found[0].outline)
     if repost == "collage":

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from nerfstudio.utils.eval_utils import eval_setup
+from PIL import Image
 from scipy.spatial import KDTree
 
 import iwnerf_ns
@@ -115,7 +116,6 @@ def test_ns_eval_scores_a_run_and_refuses_a_release(demo, moved, tmp_path, capsy
 
 def test_ns_render_opens_a_moved_release(demo, moved, tmp_path):
     from nerfstudio.scripts.render import DatasetRender, RenderInterpolated
-    from PIL import Image
 
     from iwnerf_ns.capture.pictures import flatten, read_picture
     from iwnerf_ns.evidence.watermark import psnr
@@ -181,6 +181,19 @@ def test_cameras_and_every_output_can_be_written(any_release, tmp_path):
     assert (frame.width, frame.height, frame.format.name) == (5 * view.width, view.height, "yuv420p")
     rgb, _, depth, expected_depth, normals = np.hsplit(frame.to_ndarray(format="rgb24"), 5)
     assert min(picture.std((0, 1)).max() for picture in (rgb, depth, expected_depth, normals)) > 15
+
+
+def test_a_camera_path_is_rendered_from_a_moved_release(demo, moved, tmp_path):
+    from nerfstudio.scripts.render import RenderCameraPath
+
+    view = demo.saved.header.test[0].view
+    camera = {"camera_to_world": [*view.pose, 0, 0, 0, 1], "fov": np.degrees(2 * np.arctan(view.cy / view.fy))}
+    path = {"render_height": view.height, "render_width": view.width, "seconds": 1, "camera_path": [camera] * 2}
+    (tmp_path / "path.json").write_text(json.dumps(path))
+    options = {"camera_path_filename": tmp_path / "path.json", "output_format": "images", "image_format": "png"}
+    RenderCameraPath(moved, tmp_path / "flight", **options).main()
+    frame = np.array(Image.open(tmp_path / "flight/00001.png"))
+    assert np.abs(frame.astype(int) - demo.saved.scene().shoot(view).pixels).mean() < 1
 
 
 def test_depth_is_not_swamped_by_rays_that_miss(demo):

@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -13,8 +14,8 @@ from iwnerf_ns.evidence.block_search import auc, search_auc
 from iwnerf_ns.evidence.normal_form import SuspectMLP
 from iwnerf_ns.evidence.watermark import psnr, ssim
 from iwnerf_ns.evidence.weights import weigh
-from iwnerf_ns.field.architecture import Architecture
-from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
+from iwnerf_ns.field.architecture import Architecture, Carrier
+from iwnerf_ns.field.checkpoint import MLP, Checkpoint, require_checkpoint
 
 from support import secret, stranger, with_weights
 
@@ -123,3 +124,14 @@ def test_picture_scores_agree_with_torchmetrics():
     assert psnr(first, second) == pytest.approx(float(peak_signal_noise_ratio(*pair, data_range=1.0)), abs=1e-3)
     _, full = structural_similarity_index_measure(*pair, data_range=1.0, return_full_image=True)
     assert ssim(first, second) == pytest.approx(float(full[..., 5:-5, 5:-5].mean()), abs=1e-3)
+
+
+def test_the_largest_carrier_is_weighed_in_little_more_memory_than_its_weights():
+    carrier = Carrier(inputs=32, input_group=4, width=1024, depth=32, density_depth=1)
+    tensors = {MLP + name: matrix for name, matrix in secret(0).initial_weights(carrier).items()}
+    tracemalloc.start()
+    mlp = SuspectMLP(tensors, carrier)
+    own, other = (weigh(mlp, secret(number), search=False).z for number in (0, 1))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert own > 1000 and abs(other) < 5 and peak < 8 * sum(each.nbytes for each in tensors.values())

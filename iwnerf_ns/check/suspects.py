@@ -32,7 +32,7 @@ def is_model(file: File) -> bool:
 
 def is_one_thing(file: File) -> bool:
     """Checkpoints and some splats are archives, whose members mean nothing alone."""
-    return is_model(file) or bool(file.path and kinds.format_of(file.path))
+    return is_model(file) or bool(file.path and kinds.format_of(file.path) in ("spz", "sog"))
 
 
 def _kind(file: File) -> str:
@@ -44,11 +44,24 @@ def _kind(file: File) -> str:
         return "3D file"
     if _is_text(file.head):
         return "other"
+    if _is_sog_picture(file):
+        return "part"
     if is_picture(file.path):
         return "picture"
     from iwnerf_ns.capture.videos import is_video  # The weight check does not wait for FFmpeg.
 
     return "video" if is_video(file.path) else "other"
+
+
+def _is_sog_picture(file: File) -> bool:
+    """Its pixels are numbers, which are tested with the splat that they belong to."""
+    if not (file.name.endswith(".webp") and file.companions and not file.companions.is_outside_download):
+        return False
+    listing = file.companions.named(kinds.SOG_LISTING)
+    if not (listing and kinds.format_of(listing) == "sog-folder"):
+        return False
+    with listing.open("rb") as text:
+        return f'"{PurePosixPath(file.name).name}"'.encode() in text.read(kinds.HEAD_BYTES)
 
 
 def _is_text(head: bytes) -> bool:
@@ -100,6 +113,8 @@ class Examination:
         if kind == "model":
             self.evidence.extend(model_evidence(file.path, file.name, self._case))
             return ""
+        if kind == "part":
+            return "it is part of a SOG splat"
         if kind == "3D file":
             self._test_points(file)
             return ""

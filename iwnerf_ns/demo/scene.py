@@ -21,7 +21,7 @@ BALLS = [
 LIGHT = np.array([0.36, -0.48, 0.8])
 
 
-def _paint(points: NDArray, color: tuple[float, float, float]) -> NDArray:
+def paint(points: NDArray, color: tuple[float, float, float]) -> NDArray:
     """Irregular blotches, which give feature matching something to hold."""
     generator = np.random.default_rng(7)
     waves = np.sin(points @ generator.normal(0, 7, (3, 12)) + generator.uniform(0, 7, 12)).sum(-1, keepdims=True)
@@ -39,7 +39,7 @@ def trace(view: View) -> Pixels:
         hit = (inside > 0) & (distance < nearest)
         points = origin + directions[hit] * distance[hit, None]
         shade = 0.75 + 0.25 * ((points - centre) / radius @ LIGHT)[:, None]
-        rgba[hit], nearest[hit] = np.hstack([_paint(points, color) * shade, np.ones_like(shade)]), distance[hit]
+        rgba[hit], nearest[hit] = np.hstack([paint(points, color) * shade, np.ones_like(shade)]), distance[hit]
     return resize(to_pixels(rgba), (view.width, view.height))
 
 

@@ -16,6 +16,10 @@ class Companions:
         self.is_outside_download = is_outside_download
         self.found: Listing = {}
 
+    def named(self, name: str) -> Path | None:
+        """The file of exactly this name in the same folder."""
+        return self._listing().get(posixpath.join(self._folder, name))
+
     def find(self, written: str) -> Path:
         """Tools write Windows paths, absolute paths, URL escapes and other cases; each is tried beside the file too."""
         listing = self._listing()

@@ -14,7 +14,9 @@ from iwnerf_ns.locate.flow import Mask
 from iwnerf_ns.locate.poses import Projection, adjust
 from iwnerf_ns.locate.search import Matches
 
-COARSE_AREAS = (112 * 112, 160 * 160)
+COARSE_AREAS = (112 * 112, *[160 * 160] * 7)
+STILL_GROWING, STILL_MOVING = 1.15, 0.02
+"""After the second, small renders go on while the tracks spread by the first, or the camera moves by the second."""
 GROWTH, FINAL_MARGIN = 0.5, 0.15
 """How far a render reaches beyond the points that are known so far, as a share of their extent."""
 MAX_SIDE = 640
@@ -57,19 +59,29 @@ def overlay(
         points: World points (n, 3) that it is believed to show.
         exact: Whether the guess is right to a pixel or so.
     """
-    for area in () if exact else COARSE_AREAS:
+    for number, area in enumerate(() if exact else COARSE_AREAS):
         if (view := _facing(camera, points, picture, area, GROWTH)) is None:
             return None
         shot = _on_its_backdrop(scene.shoot(view), picture, camera)
         if (tracked := _track(shot, picture, camera)) is None or not _roughly_agrees(shot, picture, *tracked):
             return None
+        is_settled = number > 0 and not _has_changed(view, points, *tracked)
         camera, points = tracked[0], tracked[1].points
+        if is_settled:
+            break
     if (view := _final_view(scene, pixel, _facing(camera, points, picture, COARSE_AREAS[0], FINAL_MARGIN))) is None:
         return None
     shot = _on_its_backdrop(scene.shoot(view), picture, camera)
     if (tracked := _track(shot, picture, camera)) is None:
         return None
     return _follow_every_pixel(shot, picture, *tracked)
+
+
+def _has_changed(view: View, points: NDArray, camera: Projection, tracks: Matches) -> bool:
+    """Whether tracking in `view`, which was aimed at `points`, has found more of the scene or another camera."""
+    before, after = (np.linalg.norm(view.project(each).std(0)) for each in (points, tracks.points))
+    moved, distance = (np.linalg.norm(each - camera.place) for each in (view.matrix[:, 3], tracks.points.mean(0)))
+    return bool(after > STILL_GROWING * before or moved > STILL_MOVING * distance)
 
 
 def _facing(camera: Projection, points: NDArray, picture: Pixels, area: float, growth: float) -> View | None:

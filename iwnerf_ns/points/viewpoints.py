@@ -18,7 +18,7 @@ from iwnerf_ns.points.scene import SplatScene
 SIDE, FOCAL = 448, 480.0
 DISTANCE = 2.8
 """From a camera to what it frames, in radii of that."""
-ORBIT_VIEWS, INSIDE_VIEWS, PARTS = 84, 24, 12
+ORBIT_VIEWS, INSIDE_VIEWS, PARTS = 84, 16, 12
 """SIFT follows a change of direction of about 20 degrees."""
 CLOSE_UP_SHARE = 0.25
 ROOM = 0.3
@@ -81,7 +81,7 @@ class Viewpoints:
             [_framing(core if has_subject else whole, way) for way in _all_around(ORBIT_VIEWS)],
             [_framing(whole, way) for way in _all_around(ORBIT_VIEWS // 2)] if has_subject else [],
             list(_close_ups(scene, points)),
-            [_view(np.array(whole.centre), way) for way in _all_around(INSIDE_VIEWS)],
+            [_view(np.array(each.centre), way) for each in (whole, core) for way in _all_around(INSIDE_VIEWS)],
         ]
         probes = {view: sketch.shoot(view.resized(PROBE_SIDE, PROBE_SIDE)) for views in kinds for view in views}
         kinds[-1] = [view for view in kinds[-1] if _has_room(probes[view], whole)]

@@ -24,6 +24,9 @@ from iwnerf_ns.stamp.receipt import Receipt
 from iwnerf_ns.stamp.splats import describe_master, make_copy
 from iwnerf_ns.text import showable
 
+DROPPED_SHARE = 0.2
+"""Converters drop the faintest Gaussians. Only splats whose count is this close to a master's are compared with it."""
+
 
 def release_splat(path: Path, kind: SplatFormat, output_dir: Path, key: Path | None, label: str | None) -> Receipt:
     """`path` is a master, or any of its copies. The other arguments are those of `release`."""
@@ -73,7 +76,7 @@ def _refuse_stamped(file: SplatFile, gaussians: Gaussians, keys: list[Key]) -> N
         for orphan in records.unreadable if any(each.id == key and not each.weight_mark for each in keys) else ():
             raise InputError(f"{orphan}, so {file.source} may be one of its copies; restore it from a backup")
     for record in case.color_records(keys):
-        if record.splat and record.splat.count == len(gaussians):
+        if record.splat and abs(len(gaussians) / record.splat.count - 1) < DROPPED_SHARE:
             for finding in paired_evidence(SuspectPoints(gaussians.finite(), ""), SplatReader(record, ())):
                 if isinstance(finding, ColorFinding) and is_proven(finding.result.log10_p):
                     raise InputError(

@@ -11,7 +11,7 @@ from iwnerf_ns.color.pattern import Lattices, Pattern
 from iwnerf_ns.color.points import PointReading
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.evidence.colors import ColorEvidence, ColorTest
-from iwnerf_ns.evidence.verdict import is_proven
+from iwnerf_ns.evidence.verdict import DECISIVE_LOG10_P, is_proven
 from iwnerf_ns.geometry.camera import View, spread_out
 from iwnerf_ns.geometry.shots import Shot, measure
 from iwnerf_ns.locate.features import SPLAT_LANDMARKS
@@ -51,6 +51,8 @@ def describe_master(file: SplatFile, gaussians: Gaussians, name: str) -> tuple[S
     smallest = CELL_OVER_GAUSSIAN * float(np.median(finite.scales.max(1))) / (4 * scene.extent.radius)
     lattices = sizing.plan_lattices(pixel, coverage * views[0].width * views[0].height, smallest)
     gain, amplitude = _calibrate(scene, [scene.shoot(view) for view in views], lattices)
+    if not _can_hold(scene, Pattern(THROWAWAY_SEED, lattices), gain):
+        raise InputError(f"{file.source} has too few Gaussians to hold the colour mark")
     found = _landmarks(scene, viewpoints.best(LANDMARK_VIEWS))
     landmarks, sha256 = found.to_bytes(), hashlib.sha256(file.data).hexdigest()
     statement = Statement(
@@ -65,6 +67,14 @@ def describe_master(file: SplatFile, gaussians: Gaussians, name: str) -> tuple[S
         splat=SplatMaster(file.format, name, len(gaussians), scene.extent, gain),
     )
     return statement, file.data, landmarks
+
+
+def _can_hold(scene: SplatScene, pattern: Pattern, gain: float) -> bool:
+    """Tried before a key is made, and with room for the format's rounding."""
+    some = scene.gaussians.sample(READ_BACK_POINTS // 10)
+    points = scene.to_cube(some.places)
+    reading = PointReading.of(points, some.colors + gain * pattern.offsets(points), some.colors, pattern.lattices)
+    return ColorTest([reading.trace]).each_set(pattern)[0].log10_p < DECISIVE_LOG10_P
 
 
 def _landmarks(scene: SplatScene, views: list[View]) -> Landmarks:
@@ -112,5 +122,5 @@ def _read_back(copy: SplatFile, master: Gaussians, points: NDArray, pattern: Pat
     reading = PointReading.of(points[some], copy.gaussians().colors[some], master.colors[some], pattern.lattices)
     evidence = ColorTest([reading.trace]).each_set(pattern)[0]
     if not is_proven(evidence.log10_p):
-        raise InputError(f"the colour mark does not verify in {copy.source}: it has too few Gaussians to hold one")
+        raise InputError(f"the colour mark does not verify in a copy of {copy.source}; save it as a PLY first")
     return evidence, reading.amplitude(pattern)

@@ -20,29 +20,30 @@ UNREAD_SUFFIXES = (
 MAX_BYTES = 16 * 2**30
 HEAD_BYTES = 2**16
 SOG_LISTING = "meta.json"
+SPZ = re.compile(rb"NGSP.\0\0\0", re.DOTALL)
 OBJ_VERTEX = re.compile(rb"^v([ \t]+[-+.0-9eE]+){3}", re.MULTILINE)
 
 
 def format_of(path: Path, name: str = "") -> Format | None:
-    """`name` is needed only for a text file whose opening does not tell, and for a damaged .splat."""
+    """`name` is needed only where the opening does not tell."""
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES)
     text = head.removeprefix(b"\xef\xbb\xbf").lstrip()
-    if re.match(rb"ply\s", text):
+    if re.match(rb"ply[ \r]*\n", text):
         header = head.partition(b"end_header")[0]
         return "compressed-ply" if b"packed_color" in header else "ply" if b" f_dc_0" in header else "plain-ply"
-    if head.startswith(b"NGSP") or _unzipped(head).startswith(b"NGSP"):
+    if SPZ.match(head) or SPZ.match(_unzipped(head)):
         return "spz"
     if head.startswith(b"PK\x03\x04"):
         return "sog" if _is_sog(path) else None
-    if head.startswith(b"glTF"):
+    if head.startswith(b"glTF\x02\0\0\0"):
         return "glb"
-    if text.startswith(b"{"):
+    if text.startswith(b"{") and b"\0" not in head:
         is_sog = b'"means"' in head and b'"sh0"' in head
         return "sog-folder" if is_sog else "gltf" if name.lower().endswith(".gltf") or b'"bufferView' in head else None
     if b"\0" not in head and OBJ_VERTEX.search(text):
         return "obj"
-    return "splat" if _looks_like_splat(head) and (name.lower().endswith(".splat") or len(head) > 1024) else None
+    return "splat" if _looks_like_splat(head, name.lower().endswith(".splat")) else None
 
 
 def find_file(named: Path) -> tuple[Path, Format] | None:
@@ -59,7 +60,7 @@ def is_splat(kind: Format) -> TypeGuard[SplatFormat]:
 
 def _unzipped(head: bytes) -> bytes:
     try:
-        return zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, 4)
+        return zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, 8)
     except zlib.error:
         return b""
 
@@ -74,11 +75,11 @@ def _is_sog(path: Path) -> bool:
     return SOG_LISTING in names and 2 < len(names) <= 8 and all(n.endswith(".webp") for n in names - {SOG_LISTING})
 
 
-def _looks_like_splat(head: bytes) -> bool:
+def _looks_like_splat(head: bytes, is_named_so: bool) -> bool:
     """The format has no signature, but each 32 bytes hold three positive scales and a quaternion of unit length."""
     records = np.frombuffer(head, np.uint8, len(head) // 32 * 32).reshape(-1, 32)
     with np.errstate(all="ignore"):
         scales = records.view("<f4")[:, 3:6]
         lengths = np.linalg.norm(records[:, 28:] / 128 - 1, axis=1)
-        plausible = ((scales >= 0) & (scales < 1e6)).all(1) & (np.abs(lengths - 1) < 0.03)
-    return bool(len(records) and plausible.mean() > 0.9)
+        plausible = ((scales >= 0) & (scales < 1e6)).all(1) & (is_named_so | (np.abs(lengths - 1) < 0.03))
+    return bool(len(records) > (0 if is_named_so else 32) and plausible.mean() > 0.9)

@@ -123,6 +123,16 @@ def _points_of(part: Any, matrix: NDArray, points_per_face: float) -> Cloud | No
     return Cloud(trimesh.transform_points(part.vertices, matrix), colors)
 
 
+def _smooth_normals(mesh: Any) -> NDArray:
+    """The file's own, unless they are just the faces': it has none then, and its vertices are split at each seam."""
+    if np.median((mesh.vertex_normals[mesh.faces[:, 0]] * mesh.face_normals).sum(1)) < 1 - 1e-6:
+        return mesh.vertex_normals
+    same_place = np.unique(mesh.vertices, axis=0, return_inverse=True)[1].ravel()
+    sums = np.zeros((same_place.max() + 1, 3))
+    np.add.at(sums, same_place[mesh.faces], np.nan_to_num(mesh.triangles_cross)[:, None])
+    return trimesh.unitize(sums)[same_place]
+
+
 def _texels(mesh: Any, texture: NDArray, count: int) -> Texels:
     """The centres of up to `count` texels, placed on their faces."""
     height, width = texture.shape[:2]
@@ -139,7 +149,7 @@ def _texels(mesh: Any, texture: NDArray, count: int) -> Texels:
     shares = np.column_stack([1 - along_edges.sum(1), along_edges]).clip(-0.5, 1.5)
     shares /= shares.sum(1, keepdims=True)
     places, normals = (
-        np.einsum("nc,ncd->nd", shares, values[mesh.faces[faces]]) for values in (mesh.vertices, mesh.vertex_normals)
+        np.einsum("nc,ncd->nd", shares, values[mesh.faces[faces]]) for values in (mesh.vertices, _smooth_normals(mesh))
     )
     return Texels(places, texture[rows[once], columns[once]] / np.float32(255), normals)
 

@@ -1,0 +1,54 @@
+"""Proof from what `ns-export` writes."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import trimesh
+from nerfstudio.scripts.exporter import ExportPointCloud, ExportTSDFMesh
+
+import iwnerf_ns
+from iwnerf_ns.attacks.plan import Plan
+from iwnerf_ns.attacks.stolen import Asset
+
+from support import named
+
+ELSEWHERE = trimesh.transformations.compose_matrix([-40, 40, 40], angles=(1.0, 0.5, -0.7), translate=(5, -200, 9))
+
+
+def exported_cloud(model, folder):
+    torch.manual_seed(0)
+    ExportPointCloud(model / "config.yml", folder, num_points=80_000, remove_outliers=False).main()
+    return folder / "point_cloud.ply"
+
+
+def test_a_cloud_is_proven_as_written_and_as_a_moved_splat_and_a_twins_is_not(studio, twin, tmp_path):
+    cloud = exported_cloud(studio.copies["Client B"], tmp_path / "copy")
+    assert named(iwnerf_ns.extract(cloud, studio.keys)) == ["Client B"]
+    (chain,) = Plan.parse({"attacks": [[{"thin": {"keep": 0.7}}, "recolor", "move", "convert"]]}).chains
+    assert named(iwnerf_ns.extract(chain.run(Asset.open(cloud), tmp_path).write(tmp_path), studio.keys)) == ["Client B"]
+    assert iwnerf_ns.extract(exported_cloud(twin, tmp_path / "twin"), studio.keys).outcome == "not-found"
+
+
+@pytest.fixture(scope="module")
+def mesh(demo, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mesh")
+    ExportTSDFMesh(
+        demo.release / "config.yml", folder, resolution=64, unwrap_method="custom", target_num_faces=6000
+    ).main()
+    (folder / "tsdf_mesh.ply").unlink()
+    return folder / "mesh.obj"
+
+
+def test_a_mesh_is_proven_with_its_texture_in_a_zip_and_as_a_mirrored_glb(demo, mesh, tmp_path):
+    report = iwnerf_ns.extract(shutil.make_archive(tmp_path / "mesh", "zip", mesh.parent), demo.key_file)
+    assert named(report) == ["Demo"] and all(file.tested for file in report.examined if file.kind != "archive")
+    trimesh.load(mesh, process=False).apply_transform(ELSEWHERE).export(tmp_path / "leak.glb")
+    assert named(iwnerf_ns.extract(tmp_path / "leak.glb", demo.key_file)) == ["Demo"]
+
+
+def test_a_mesh_that_is_named_alone_lists_the_files_that_it_needs(demo, mesh, tmp_path):
+    report = iwnerf_ns.extract(mesh, demo.wrong_key(tmp_path))
+    assert report.outcome == "not-found" and np.isfinite(report.radiance.z)
+    assert [file.path for file in report.examined if file.sha256] == ["material_0.mtl", "material_0.png", "mesh.obj"]
