@@ -53,7 +53,7 @@ def _collusion(bench: Bench, scene: str, attacks: tuple[tuple[str, str], ...]) -
         keys = with_licensees(bench.key(scene), 100, Path(scratch, "keys"))
         for name, method in attacks:
             (folder := Path(scratch, f"{name}-{method}")).mkdir()
-            views = {"views": 3} if name == "collude-renders" else {}
+            views = {"views": 12} if name == "collude-renders" else {}
             suspect = ATTACKS[name](others=tuple(others), method=method, **views).run(model, folder).write(folder)
             named = iwnerf_ns.extract(suspect, keys).licensees
             results[f"{name} {method}"] = {

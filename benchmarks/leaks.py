@@ -125,7 +125,7 @@ def _haystacks(bench: Bench, make: Callable[..., Path], size: int, names: tuple[
     runs = [
         ("renders", size // 10, [one, ten] if make is _download else [one]),
         ("renders", size, [one, names]),
-        ("photos", size, [names]),
+        ("photos", size // 10, [names]),
         ("nothing", size // 10, [names]),
     ]
     for hidden, count, keyrings in runs:

@@ -4,6 +4,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from nerfstudio.cameras.rays import RayBundle
+from nerfstudio.model_components import losses
+from nerfstudio.model_components.ray_samplers import PDFSampler
 
 from iwnerf_ns.field import volume
 from iwnerf_ns.field.architecture import BLENDER_SPACE, UNBOUNDED_SPACE, Framing, Space, Station
@@ -85,3 +88,30 @@ def test_skipping_rays_and_mixed_precision_match_the_plain_render(demo):
         expected = plain(*rays)[0].over(1.0)
     assert expected.std() > 0.1
     assert (fast.render(*rays).over(1.0) - expected).square().mean() < 10**-4.5
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_weights_samples_and_losses_are_nerfstudios(seed):
+    torch.manual_seed(seed)
+
+    def ray_samples(edges):
+        starts, ends, ones = edges[:, :-1, None], edges[:, 1:, None], torch.ones(len(edges), 1)
+        rays = RayBundle(ones.expand(-1, 3), ones.expand(-1, 3), ones)
+        return rays, rays.get_ray_samples(starts, ends, starts, ends, lambda spacing: spacing)
+
+    coarse = volume.spread_edges(5, 16, False, torch.device("cpu"))
+    log_density, (rays, proposed) = 2 * torch.randn(5, 16), ray_samples(coarse)
+    guide = volume.ray_weights(log_density, coarse)
+    torch.testing.assert_close(guide, proposed.get_weights(log_density.exp()[..., None])[..., 0])
+
+    sampler = PDFSampler(6, include_original=False, histogram_padding=0.01).eval()
+    theirs = sampler(rays, proposed, guide[..., None]).spacing_starts[..., 0]
+    torch.testing.assert_close(
+        volume.invert_cdf(coarse, guide + 0.01, (torch.arange(6.0).expand(5, 6) + 0.5) / 7), theirs
+    )
+
+    edges, weights = volume.resample(coarse, guide + 0.01, 6, jitter=True), 0.05 + torch.rand(5, 6) / 6
+    both = [guide[..., None], weights[..., None]], [proposed, ray_samples(edges)[1]]
+    torch.testing.assert_close(volume.distortion_loss(edges, weights), losses.distortion_loss(*both))
+    ours = volume.proposal_loss(coarse, guide, edges, weights)
+    torch.testing.assert_close(ours / 6, losses.interlevel_loss(*both), rtol=1e-3, atol=1e-6)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence, UnidentifiedImageError
 
 from iwnerf_ns.errors import InputError, reading
 
@@ -123,8 +123,6 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
             grey.putalpha(Image.fromarray(to_pixels(values != image.info["transparency"])))
         image = grey
     elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        from PIL import ImageCms
-
         srgb = ImageCms.createProfile("sRGB")
         image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
     return image.convert("RGBA" if image.has_transparency_data else "RGB")

@@ -53,7 +53,9 @@ class TestedView:
 
 def possible_sets(candidates: int) -> int:
     """How many sets of views may be tested, given this many candidates."""
-    return min(candidates, STAGES[-1]) + sum(candidates > before for before in (1, *STAGES[:-1]))
+    alone = min(candidates, STAGES[-1])
+    pooled = sum(candidates > stage_before for stage_before in (1, *STAGES[:-1]))
+    return alone + pooled
 
 
 def tries(reader: Reader, sets: int) -> Tries:

@@ -17,13 +17,14 @@ from iwnerf_ns.field.salvage import is_too_costly
 from iwnerf_ns.field.scene import Scene
 from iwnerf_ns.field.viewpoints import views_of_surfaces
 from iwnerf_ns.format1 import radiance
-from iwnerf_ns.format1.reader import own_traces
+from iwnerf_ns.format1.reader import blind_strength, own_traces
 from iwnerf_ns.geometry.camera import View, spread_out
 from iwnerf_ns.geometry.shots import Viewable
+from iwnerf_ns.locate.flow import agreement
 from iwnerf_ns.locate.search import Index
 from iwnerf_ns.locate.sightings import Picture, Sighting, sightings
 from iwnerf_ns.marks.key import Key
-from iwnerf_ns.marks.record import Format1Statement, Record
+from iwnerf_ns.marks.record import Record
 from iwnerf_ns.report.findings import Place, RadianceResult
 
 SIDE = 400
@@ -46,7 +47,7 @@ def _line_up(first: Viewable, second: Viewable, views: list[View]) -> bool:
         np.concatenate([np.ravel(np.gradient(scene.shoot(view).colors.mean(-1))) for view in small])
         for scene in (first, second)
     )
-    return bool(ours @ theirs > SAME_FRAME * np.linalg.norm(ours) * np.linalg.norm(theirs))
+    return agreement(ours, theirs, np.ones(ours.shape, bool)) > SAME_FRAME
 
 
 class SuspectModel:
@@ -141,10 +142,8 @@ def _blind_evidence(suspect: SuspectModel, keys: list[Key], case: Case) -> list[
     for count, traces in own_traces(suspect.scene, suspect.own_views):
         views = [f"{suspect.file} render {number + 1}" for number in range(count)]
         for key in keys:
-            found, record, strength = radiance.correlate(traces, key.secret), case.first_record(key), None
-            if record and isinstance(record.statement, Format1Statement) and record.statement.radiance_clarity:
-                released = record.statement.radiance_clarity[0 if count <= STAGES[0] else -1]
-                strength = found.clarity / released if released > 0 else None
+            found, record = radiance.correlate(traces, key.secret), case.first_record(key)
+            strength = blind_strength(record, found, count)
             result = RadianceResult(found.z, found.log10_p, "unconditional", views, found.parts.tolist(), strength)
             findings.append(ColorFinding(key, record, key.data.label, result, [Place(suspect.file, "colours")]))
         if min(finding.result.log10_p for finding in findings) < DECISIVE_LOG10_P:

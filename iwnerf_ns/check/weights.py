@@ -42,7 +42,8 @@ def weight_findings(tensors: Tensors, file: str, case: Case) -> list[WeightFindi
         released_z = record.statement.weights_z if (record := case.first_record(key)) else None
         # A search that found nothing still inflates z, which must not pass for strength.
         real_z = evidence.z if evidence.log10_p < 0 or not moved else 0.0
-        lossless, strength = bool(extracted and extracted.lossless), real_z / released_z if released_z else None
+        lossless = bool(extracted and extracted.lossless)
+        strength = real_z / released_z if released_z else None
         result = WeightResult(evidence.z, evidence.log10_p, lossless, moved, strength)
         findings.append(WeightFinding(key, file, result, extracted))
     return findings

@@ -25,14 +25,20 @@ def neuron_scores(weights: Weights, depth: int) -> list[dict[str, NDArray]]:
     matrices = [weights[f"layer{index}"] for index in range(depth)]
     scores = []
     for layer in range(depth):
-        sides = [matrices[layer]] * (layer > 0) + [matrix.T for matrix in matrices[layer + 1 : layer + 2]]
-        measured = [_statistics(side) for side in sides]
+        incoming = [matrices[layer]] if layer > 0 else []
+        outgoing = [matrices[layer + 1].T] if layer + 1 < depth else []
+        measured = [_statistics(side) for side in incoming + outgoing]
         scores.append({name: np.sum([rankdata(side[name]) for side in measured], 0) for name in measured[0]})
     return scores
 
 
 def auc(scores: NDArray, truth: NDArray[np.bool_]) -> float:
-    """The area under the ROC curve, taken whichever way round suits the thief: 0.5 is a blind guess."""
+    """The area under the ROC curve, taken whichever way round suits the thief: 0.5 is a blind guess.
+
+    Args:
+        scores: One for each neuron, (neurons,).
+        truth: Which are the watermark's, (neurons,).
+    """
     inside, outside = truth.sum(), (~truth).sum()
     area = (rankdata(scores)[truth].sum() - inside * (inside + 1) / 2) / (inside * outside)
     return float(max(area, 1 - area))

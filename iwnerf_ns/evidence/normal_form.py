@@ -28,7 +28,12 @@ class Layer:
 
 
 def whiten_inputs(matrix: NDArray, group: int) -> NDArray[np.float32]:
-    """A first layer with unit rows and each grid level's columns orthonormal: unique up to a rotation per level."""
+    """A first layer with unit rows and each grid level's columns orthonormal: unique up to a rotation per level.
+
+    Args:
+        matrix: (neurons, inputs), as the result is.
+        group: How many neighbouring inputs come from one level.
+    """
     levels = matrix.astype(np.float64).reshape(len(matrix), -1, group).transpose(1, 0, 2)
     for _ in range(4):
         levels = levels / np.sqrt(np.square(levels).sum((0, 2), keepdims=True)).clip(1e-100)
@@ -93,7 +98,9 @@ class SuspectMLP:
             # Only a widened layer is merged: pruning too can make rows parallel.
             if len(raw) > width:
                 raw, merge = _merge_duplicates(raw)
-            raw = np.pad(raw, ((0, max(0, width - len(raw))), (0, max(0, width - raw.shape[1]) * (len(path) > 1))))
+            missing_rows = max(0, width - len(raw))
+            missing_columns = max(0, width - raw.shape[1]) if len(path) > 1 else 0
+            raw = np.pad(raw, ((0, missing_rows), (0, missing_columns)))
             raw = raw.clip(-3e38, 3e38).astype(np.float32)
             normal = balance(raw).clip(-CLIP, CLIP) if len(path) > 1 else whiten_inputs(raw, self.carrier.input_group)
             self._layers[known_as] = Layer(raw, normal, merge)

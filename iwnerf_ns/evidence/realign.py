@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
 from scipy.special import gammaln
 
 from iwnerf_ns.evidence.normal_form import Path, SuspectMLP, whiten_inputs
@@ -30,8 +31,6 @@ class Alignment:
 
 
 def _assign(scores: NDArray) -> tuple[float, Order]:
-    from scipy.optimize import linear_sum_assignment
-
     rows, order = linear_sum_assignment(scores, maximize=True)
     return float(scores[rows, order].sum()), order
 
@@ -72,16 +71,25 @@ def first_layer_match(mlp: SuspectMLP, first: NDArray) -> float:
 
 
 def realign(mlp: SuspectMLP, g: list[NDArray]) -> Alignment | None:
-    """`g` holds every layer at unit deviation. None if the suspect has no chain of matrices that deep."""
+    """The order of each layer's neurons that makes a . g largest. None if the suspect has too few layers.
+
+    Each layer is one assignment problem given its neighbours' orders. They are solved from first to last, and then in
+    sweeps until none changes.
+
+    Args:
+        mlp: The suspect's.
+        g: The key's layers at unit deviation: (width, inputs), and then each (width, width).
+    """
     if (match := _first_layer(mlp, g[0], rounds=2)) is None:
         return None
     _, order, first_scores, name = match
     path: Path = (name,)
     orders = [order]
     for wanted in g[1:]:
-        options = [
-            (*_assign(wanted @ mlp.layer((*path, name)).normal[:, orders[-1]].T), name) for name in mlp.candidates(path)
-        ]
+        options = []
+        for name in mlp.candidates(path):
+            with_inputs_in_order = mlp.layer((*path, name)).normal[:, orders[-1]]
+            options.append((*_assign(wanted @ with_inputs_in_order.T), name))
         if not options:
             return None
         _, order, name = max(options, key=lambda option: option[0])

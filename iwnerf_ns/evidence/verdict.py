@@ -17,16 +17,22 @@ TESTS = 2
 
 
 def log10_p(z: float, log10_searched: float = 0.0) -> float:
-    """A bound on the chance that any of 10**log10_searched standard normal values reaches z."""
+    """log10 of min(1, N Phi(-z)): a bound on the chance that any of N standard normal values reaches z.
+
+    Args:
+        z: The largest that was found. If it is not finite, p is 1.
+        log10_searched: log10 N.
+    """
     if not math.isfinite(z):
         return 0.0
     return min(0.0, float(log_ndtr(-z)) / math.log(10) + log10_searched)
 
 
 def corrected(log10_p_of_test: float, keys: int) -> float:
-    """One test's p, allowing for every key and test that might have been tried."""
+    """log10 of min(1, p keys TESTS): one test's p, allowing for every key and test that might have been tried."""
     return min(0.0, log10_p_of_test + math.log10(keys * TESTS))
 
 
 def is_proven(log10_p_of_test: float, keys: int = 1) -> bool:
+    """Whether the corrected p is 2^-64 or less."""
     return corrected(log10_p_of_test, keys) <= PROVEN_LOG10_P

@@ -32,11 +32,13 @@ def _unscaled(matrix: NDArray, initial: NDArray) -> NDArray:
 
 
 def extract(mlp: SuspectMLP, mark: WeightMark, alignment: Alignment) -> Extracted:
+    """The watermark in a suspect's `mlp`, once its neurons are in the order of `alignment`."""
     arranged = alignment.arrange([layer.raw for layer in mlp.layers(alignment.path)])
     return read_block(mark, np.stack(mark.masks.take(dict(zip(mlp.carrier.layer_names[1:], arranged, strict=True)))))
 
 
 def read_block(mark: WeightMark, block: NDArray) -> Extracted:
+    """The watermark that `block` (matrices, width, width) holds, scored against the original."""
     function = mark.function(np.stack(list(map(_unscaled, block, mark.initial_block()))))
     pixels, original = mark.medium.render(function), mark.watermark.pixels
     return Extracted(
@@ -45,11 +47,12 @@ def read_block(mark: WeightMark, block: NDArray) -> Extracted:
 
 
 def psnr(pixels: Pixels, original: Pixels) -> float:
+    """-10 log10 of the mean squared difference, for bytes of one shape taken from 0 to 1. It is 100 at most."""
     return float(-10 * np.log10(max(np.mean(np.square((pixels.astype(float) - original) / 255)), 1e-10)))
 
 
 def ssim(frames: Pixels, originals: Pixels) -> float:
-    """Wang et al.'s, as torchmetrics has it; scikit-image's is used because it loads without torch."""
+    """Wang et al.'s, averaged over (frames, height, width, channels). scikit-image's loads without torch."""
     from skimage.metrics import structural_similarity
 
     grow = [(0, 0), *((0, max(0, 11 - side)) for side in frames.shape[1:3]), (0, 0)]

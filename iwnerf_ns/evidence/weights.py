@@ -33,7 +33,13 @@ def _measure(mlp: SuspectMLP, g: list[NDArray], alignment: Alignment) -> WeightE
 
 
 def weigh(mlp: SuspectMLP, secret: Secret, *, search: bool = True) -> WeightEvidence | None:
-    """Test the MLP as it stands and, with `search`, realigned. None if nothing in it has the carrier's shape."""
+    """z = a . g / |a|, and its p. None if nothing in the suspect has the carrier's shape.
+
+    Args:
+        mlp: The suspect's, which gives `a`.
+        secret: The key's, which gives `g`.
+        search: Whether to try the neurons realigned, as well as where they stand.
+    """
     carrier = mlp.carrier
     g = [secret.unit_weights(carrier, name) for name in carrier.layer_names]
     direct = None

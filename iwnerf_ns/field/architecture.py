@@ -9,6 +9,8 @@ from msgspec import Meta
 MAX_DEPTH = 32
 MAX_WIDTH = 1024
 DIRECTION_OCTAVES = 2
+PRIMES = (2654435761, 805459861)
+"""Of the hash grid's hash (Müller et al. 2022)."""
 
 
 def frequency_width(octaves: int) -> int:

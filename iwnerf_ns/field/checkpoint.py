@@ -102,7 +102,7 @@ class Training:
     train: list[PhotoFile] = field(default_factory=list)
     test: list[PhotoFile] = field(default_factory=list)
     rung: int | None = None
-    """Format 1: the scale of the pattern that was trained in."""
+    """The scale of the pattern that was trained in, under the name that format 1 stored."""
     strength: float = 1.0
     """Of the pattern that its copies get."""
     stamped: bool = False
@@ -151,7 +151,8 @@ class Checkpoint:
         return {name.removeprefix(MLP): value for name, value in self.tensors.items() if name.startswith(MLP)}
 
     @classmethod
-    def read(cls, path: Path | IO[bytes], source: str | None = None) -> "Checkpoint":
+    def read(cls, path: Path | IO[bytes], source: str | None = None, weights: bool = True) -> "Checkpoint":
+        """Without torch, and without running anything in the file. Without `weights`, it has no tensors."""
         source = source or str(path)
         with reading(source, "checkpoint"), path.open("rb") if isinstance(path, Path) else path as file:
             archive = Archive(file)
@@ -159,7 +160,7 @@ class Checkpoint:
             tensors = {
                 without_prefixes(name): archive.array(tensor)
                 for name, tensor in content.get("pipeline", content).items()
-                if isinstance(tensor, StoredTensor) and isinstance(name, str)
+                if weights and isinstance(tensor, StoredTensor) and isinstance(name, str)
             }
             header = training = None
             if "iwnerf" in content:

@@ -65,6 +65,10 @@ def frame_object(poses: NDArray, points: NDArray) -> tuple[Placement, Space] | N
     """For cameras around one object with nothing behind it. None if the scene would not fit the box.
 
     The capture's own frame is kept where it is like that of the NeRF data.
+
+    Args:
+        poses: Camera to world, (cameras, 3 or 4, 4).
+        points: On the scene's surfaces, (points, 3).
     """
     focus = focus_point(poses)
     distance = float(np.linalg.norm(poses[:, :3, 3] - (0 if focus is None else focus), axis=1).mean())
@@ -143,6 +147,10 @@ def scene_space(poses: NDArray, depths: Depths) -> Space:
     """The one rule for every real capture: contract whatever lies beyond the cameras and their clear view.
 
     A pixel covers more the farther it is from the cameras, and so does a cell of the contracted grid.
+
+    Args:
+        poses: Camera to world in the model's frame, (cameras, 3, 4).
+        depths: In the same frame.
     """
     low, high = poses[:, :3, 3].min(0), poses[:, :3, 3].max(0)
     closest = max(min(CLOSEST * depths.median, NEAR_MARGIN * depths.nearest.min()), 1e-3 * depths.median)

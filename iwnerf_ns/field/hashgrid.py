@@ -12,10 +12,9 @@ from torch import Tensor, nn
 
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.field import backend
-from iwnerf_ns.field.architecture import GridShape
+from iwnerf_ns.field.architecture import PRIMES, GridShape
 from iwnerf_ns.field.backend import Implementation
 
-PRIMES = (2654435761, 805459861)
 CELLS_PER_CHUNK = 2**18
 """Points times levels that the plain lookup takes at a time. Each needs about 800 bytes meanwhile."""
 
@@ -57,7 +56,17 @@ def lookup(
     scales: Float[Tensor, "levels"],
     layout: Int[Tensor, "levels 3"],
 ) -> Float[Tensor, "points levels*features"]:
-    """The reference: one gather over points x levels x 8 corners."""
+    """At each level, the sum over a cell's 8 corners of trilinear weight times table row.
+
+    Corner (i, j, k) has row i + j r + k r^2 in a level of resolution r that fits its table, and otherwise
+    i ^ j PRIMES[0] ^ k PRIMES[1] in 32 bits, each modulo the level's size. The other back ends are tested against this.
+
+    Args:
+        points: In the unit cube, (points, 3).
+        table: All levels' rows, (entries, features).
+        scales: Cells across each level, (levels,).
+        layout: From `level_layout`, (levels, 3).
+    """
     cells, weights = enclosing_cells(points[:, None] * scales[:, None] + 0.5)
     i, j, k = (cells[..., None, :] + corner_offsets(points.device)).unbind(-1)
     offset, size, resolution = layout[:, :, None].unbind(1)

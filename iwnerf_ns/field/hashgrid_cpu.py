@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
-from iwnerf_ns.field.hashgrid import PRIMES
+from iwnerf_ns.field.architecture import PRIMES
 
 BLOCK = 256
 """Points whose corners are worked out together, in loops simple enough to vectorise."""

@@ -124,6 +124,11 @@ class Volume(nn.Module):
         return SampledRays(directions, span, edges, self._points(origins, directions, span, edges))
 
     def composite(self, rays: SampledRays) -> tuple[Rendering, Samples]:
+        """colour = sigmoid(logit(sum_i s_i diffuse_i) + shade(sum_i s_i features_i)), where s_i = w_i / sum_j w_j.
+
+        Args:
+            rays: With `points` of (rays, samples, 3).
+        """
         directions, span, edges, points = rays
         outputs, features = self.query(points.flatten(0, 1))
         samples = self._weigh(outputs[:, 0], span, edges)
@@ -148,7 +153,13 @@ class Volume(nn.Module):
 
     @torch.no_grad()
     def render(self, origins: Rays, directions: Rays, crop: tuple[Distances, Distances] | None = None) -> Rendering:
-        """Render for viewing: in chunks, skipping the rays that meet nothing."""
+        """Render for viewing: in chunks, skipping the rays that meet nothing.
+
+        Args:
+            origins: (rays, 3).
+            directions: Of unit length, (rays, 3).
+            crop: The least and greatest distances that are seen, each (rays, 1).
+        """
         near, far = self.warp.span(origins, directions)
         if crop is not None:
             near = near.maximum(crop[0])

@@ -44,6 +44,7 @@ def _best_view(scene: Volume, place: NDArray) -> tuple[float, View] | None:
 
 
 def views_of_surfaces(scene: Volume, count: int) -> list[View]:
+    """Up to `count` views that differ most, among those with at least half of the best one's detail."""
     found = [best for place in _places(scene.warp.space) if (best := _best_view(scene, place))]
     most = max((detail for detail, _ in found), default=0)
     return spread_out([view for detail, view in found if detail > most / 2], count) if found else []

@@ -21,14 +21,14 @@ BASIS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 """Orthonormal rows: luma, then two chroma directions, in RGB."""
 
 
-def rung_for(pixel_size: float) -> int:
-    """Cell sizes come from a ladder of half octaves, so that a detector has few to try."""
+def scale_for(pixel_size: float) -> int:
+    """The finest cell's width in whole half octaves, so that a detector has few to try."""
     return round(2 * math.log2(CELL_PIXELS * pixel_size))
 
 
-def cell_sizes(rung: int) -> list[float]:
+def cell_sizes(scale: int) -> list[float]:
     """In the unit cube."""
-    return [2 ** (rung / 2) * multiple for multiple in LATTICES]
+    return [2 ** (scale / 2) * multiple for multiple in LATTICES]
 
 
 def _packed(nodes: Int[Tensor, "*n 3"]) -> Int[Tensor, "*n"]:

@@ -48,13 +48,13 @@ class RadianceEvidence:
     """Of the strongest subset of parts, allowing for every subset and scale."""
     parts: NDArray[np.float64]
     """z for each lattice (rows) and channel (luma, two chroma)."""
-    rung: int
-    clarity: float
+    scale: int
+    snr: float
     """z per root of the finest lattice's nodes shown, so that it does not grow with the area tested."""
 
 
-def trace(surfaces: list[Surface], rungs: list[int]) -> dict[int, Trace]:
-    """The keyless half of the test, at each rung."""
+def trace(surfaces: list[Surface], scales: list[int]) -> dict[int, Trace]:
+    """The keyless half of the test, at each scale."""
     usable = [(s, size, Pyramid(s.pixels @ pattern.BASIS.T, s.valid)) for s in surfaces if (size := s.pixel_size) > 0]
 
     @functools.cache
@@ -72,7 +72,7 @@ def trace(surfaces: list[Surface], rungs: list[int]) -> dict[int, Trace]:
             values.append(sums)
         return _sum_by_id(pattern.corner_nodes(torch.cat(cells)).flatten(), torch.cat(values).view(-1, 3))
 
-    return {rung: [lattice(cell) for cell in pattern.cell_sizes(rung)] for rung in rungs}
+    return {scale: [lattice(cell) for cell in pattern.cell_sizes(scale)] for scale in scales}
 
 
 def _sum_by_id(ids: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
@@ -81,10 +81,10 @@ def _sum_by_id(ids: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def correlate(traces: dict[int, Trace], secret: Secret, tries: int = 1) -> RadianceEvidence:
-    """The keyed half. The strongest rung is returned, with p allowing for that choice and for `tries` sets of views."""
+    """The keyed half. The strongest scale is returned. Its p allows for that choice and for `tries` sets of views."""
     lattices = [pattern.lattice(secret, index) for index in range(len(pattern.LATTICES))]
     results = []
-    for rung, traced in traces.items():
+    for scale, traced in traces.items():
         rows = []
         for (table, salts), (nodes, values) in zip(lattices, traced, strict=True):
             # Nodes that share a slot share a value, so they are summed before the norm is taken.
@@ -96,6 +96,6 @@ def correlate(traces: dict[int, Trace], secret: Secret, tries: int = 1) -> Radia
         best = (np.sort(parts, None)[::-1].cumsum() / np.sqrt(np.arange(1, parts.size + 1))).max()
         searched = math.log10(tries * len(traces) * (2**parts.size - 1))
         z = float(parts.sum() / parts.size**0.5)
-        clarity = z / max(len(traced[0][0]), 1) ** 0.5
-        results.append((best, RadianceEvidence(z, log10_p(best, searched), parts, rung, clarity)))
+        snr = z / max(len(traced[0][0]), 1) ** 0.5
+        results.append((best, RadianceEvidence(z, log10_p(best, searched), parts, scale, snr)))
     return max(results, key=lambda result: result[0])[1]

@@ -11,7 +11,7 @@ from iwnerf_ns.errors import reading
 from iwnerf_ns.evidence.colors import ColorEvidence, log10_picks
 from iwnerf_ns.field.checkpoint import Checkpoint, Header
 from iwnerf_ns.format1 import radiance
-from iwnerf_ns.format1.pattern import CELL_PIXELS, cell_sizes, rung_for
+from iwnerf_ns.format1.pattern import CELL_PIXELS, cell_sizes, scale_for
 from iwnerf_ns.format1.radiance import Surface, Trace
 from iwnerf_ns.geometry.camera import View, spread_out
 from iwnerf_ns.geometry.shots import Shot, Viewable, measure
@@ -29,20 +29,28 @@ def landmark_views(cameras: list[View]) -> list[View]:
     return [view.resized(*size_within(view.width, view.height, LANDMARK_AREA)) for view in chosen]
 
 
-def own_traces(scene: Viewable, views: list[View], rung: int | None = None) -> Iterator[tuple[int, dict[int, Trace]]]:
+def own_traces(scene: Viewable, views: list[View], scale: int | None = None) -> Iterator[tuple[int, dict[int, Trace]]]:
     """A model's own renders on its own depth, at each stage: how many views, and their traces.
 
-    Unless `rung` is known, the one that training would choose now is traced with its neighbours.
+    Unless `scale` is known, the one that training would choose now is traced with its neighbours.
     """
     if (measured := measure(scene, views)) is None:
         return
-    rungs = [rung_for(measured[0]) + step for step in (-1, 0, 1)] if rung is None else [rung]
+    scales = [scale_for(measured[0]) + step for step in (-1, 0, 1)] if scale is None else [scale]
     chosen, surfaces = spread_out(views, STAGES[-1]), []
     for view in chosen:
         shot = scene.shoot(view.central(MAX_SIDE))
         surfaces.append(Surface(shot.pixels, scene.to_cube(shot.points()), shot.opaque))
         if len(surfaces) in (*STAGES, len(chosen)):
-            yield len(surfaces), radiance.trace(surfaces, rungs)
+            yield len(surfaces), radiance.trace(surfaces, scales)
+
+
+def blind_strength(record: Record | None, found: radiance.RadianceEvidence, views: int) -> float | None:
+    """The pattern in this many views, over the released model's in as many."""
+    if not (record and isinstance(record.statement, Format1Statement) and record.statement.radiance_clarity):
+        return None
+    released = record.statement.radiance_clarity[0 if views <= STAGES[0] else -1]
+    return found.snr / released if released > 0 else None
 
 
 class BlindReader:
@@ -53,9 +61,8 @@ class BlindReader:
     def __init__(self, record: Record) -> None:
         statement = record.statement
         assert isinstance(statement, Format1Statement) and statement.rung is not None
-        self.record, self.labels, self._rung = record, [record.key.data.label], statement.rung
-        self._released_clarity = statement.radiance_clarity[-1] if statement.radiance_clarity else 0.0
-        self.pixel = 0.85 * cell_sizes(self._rung)[0] / CELL_PIXELS
+        self.record, self.labels, self._scale = record, [record.key.data.label], statement.rung
+        self.pixel = 0.85 * cell_sizes(self._scale)[0] / CELL_PIXELS
 
     @cached_property
     def _model(self) -> Checkpoint:
@@ -79,7 +86,7 @@ class BlindReader:
         return Surface(to_pixels(overlay.colors), points, overlay.shot.opaque & overlay.inside)
 
     def _correlate(self, surfaces: list[Surface]) -> radiance.RadianceEvidence:
-        return radiance.correlate(radiance.trace(surfaces, [self._rung]), self.record.key.secret)
+        return radiance.correlate(radiance.trace(surfaces, [self._scale]), self.record.key.secret)
 
     def test(self, readings: list[Surface], files: int) -> Callable[[str], list[ColorEvidence]]:
         def evidence(views: tuple[int, ...], log10_choices: float) -> ColorEvidence:
@@ -91,7 +98,7 @@ class BlindReader:
         return lambda _: [*(evidence((view,), 0.0) for view in every), *pooled]
 
     def strength(self, readings: list[Surface], label: str) -> float | None:
-        return self._correlate(readings).clarity / self._released_clarity if self._released_clarity > 0 else None
+        return blind_strength(self.record, self._correlate(readings), STAGES[-1])
 
     def owners_view(self, shot: Shot, label: str) -> Pixels:
         return shot.pixels

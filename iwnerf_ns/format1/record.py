@@ -16,16 +16,16 @@ from iwnerf_ns.marks.record import Format1Statement, Record
 
 def store_record(saved: Checkpoint, key: Key, weights_z: float) -> Record:
     header, model = saved.header, saved.for_release().to_bytes()
-    rung, clarity, landmarks = None, [], b""
+    scale, snr, landmarks = None, [], b""
     if key.data.colors == "trained":
         scene, views = saved.scene(), [camera.view for camera in header.train]
         stages = own_traces(scene, views, saved.training.rung if saved.training else None)
         readings = [radiance.correlate(traces, key.secret, len(STAGES)) for _, traces in stages]
         if not (readings and is_proven(readings[-1].log10_p)):
             raise InputError(f"the colour mark of {saved.source} does not verify; resume it, which stamps it")
-        rung, clarity = readings[-1].rung, [reading.clarity for reading in readings]
+        scale, snr = readings[-1].scale, [reading.snr for reading in readings]
         landmarks = Landmarks.in_views(landmark_views(views), scene.shoot).table.tobytes()
     frame = msgspec.json.encode([header.space, header.train])
     model_hash, landmarks_hash, frame_hash = (hashlib.sha256(data).hexdigest() for data in (model, landmarks, frame))
-    statement = Format1Statement(now(), model_hash, landmarks_hash, frame_hash, rung, weights_z, tuple(clarity))
+    statement = Format1Statement(now(), model_hash, landmarks_hash, frame_hash, scale, weights_z, tuple(snr))
     return Record.save(key, statement, model, landmarks)

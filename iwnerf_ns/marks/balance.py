@@ -5,7 +5,13 @@ from numpy.typing import NDArray
 
 
 def balance(matrix: NDArray, like: NDArray | None = None, rounds: int = 8) -> NDArray[np.float32]:
-    """Scale rows and columns in turn towards the RMS values of `like`'s, or towards 1. Empty ones stay empty."""
+    """Sinkhorn's scaling: diag(r) matrix diag(c), whose rows and columns have the RMS values wanted. Empty ones stay.
+
+    Args:
+        matrix: (rows, columns).
+        like: A matrix of the same shape whose RMS values are wanted. By default they are 1.
+        rounds: Of scaling the rows, and then the columns.
+    """
     energy = np.square(matrix, dtype=np.float64)
     wanted_rows, wanted_columns = (1.0, 1.0) if like is None else (np.mean(like**2, 1), np.mean(like**2, 0))
     rows, columns = np.ones(matrix.shape[0]), np.ones(matrix.shape[1])

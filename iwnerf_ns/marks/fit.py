@@ -41,7 +41,18 @@ def _disguise(block: NDArray, initial: NDArray, ranked: NDArray) -> NDArray[np.f
 
 
 def fit(network: Network, initial: NDArray, sigma: float, medium: Medium, steps: int, device: str) -> NDArray:
-    """The fitted block: each matrix is a rearrangement of the same matrix of `initial`."""
+    """The fitted block, of `initial`'s shape. Each matrix is a rearrangement of the same matrix of `initial`.
+
+    It minimises the sum, over damaged copies of the block, of the root of each one's error on the watermark.
+
+    Args:
+        network: The keyed parts of the watermark network.
+        initial: `g`'s own block, (matrices, width, width).
+        sigma: The nominal deviation of those weights.
+        medium: The watermark.
+        steps: Of Adam.
+        device: Where to fit.
+    """
     network = network.map(lambda part: torch.tensor(part, device=device))
     dtype = fast_dtype(torch.device(device))
     network = replace(network, readout=network.readout.to(dtype))

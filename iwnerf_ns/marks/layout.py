@@ -25,15 +25,23 @@ class Layout:
 
     @classmethod
     def plan(cls, carrier: Carrier, expansion: Expansion | None, depth: int | None, width: int | None) -> "Layout":
-        """Fill in what the user left open, and refuse what does not fit."""
+        """Fill in what the user left open, and refuse what does not fit.
+
+        Args:
+            carrier: The MLP that holds it.
+            expansion: By default, mixed for a deep carrier and vertical for any other.
+            depth: Layers of the watermark network.
+            width: Neurons in each.
+        """
         deep = carrier.depth > 8
         kind = expansion or ("mixed" if deep else "vertical")
         fewer_layers = carrier.depth * 6 // 11 if deep else carrier.depth - 1
         fewer_neurons = carrier.width // 2 if deep else carrier.width * 3 // 5
-        layout = cls(
-            depth if depth is not None else carrier.depth if kind == "vertical" else fewer_layers,
-            width if width is not None else carrier.width if kind == "horizontal" else fewer_neurons,
-        )
+        if depth is None:
+            depth = carrier.depth if kind == "vertical" else fewer_layers
+        if width is None:
+            width = carrier.width if kind == "horizontal" else fewer_neurons
+        layout = cls(depth, width)
         sizes = f"a {layout.depth} x {layout.width} watermark network in a {carrier.depth} x {carrier.width} carrier"
         if not layout.fits(carrier):
             raise InputError(
@@ -66,6 +74,7 @@ class Layout:
         return {"parameters": parameters / self.parameters - 1, "neurons": neurons - 1}
 
     def masks(self, secret: Secret, carrier: Carrier) -> "Masks":
+        """Which consecutive layers hold the watermark network, and which neurons of each, as the secret draws them."""
         first = int(secret.choose("masks/layers", 1, carrier.depth - self.depth + 1)[0])
         layers = range(first, first + self.depth)
         neurons = {layer: secret.choose(f"masks/neurons/{layer}", self.width, carrier.width) for layer in layers}
@@ -87,6 +96,7 @@ class Masks:
         }
 
     def take(self, weights: Weights) -> list[NDArray[np.float32]]:
+        """The frozen part of each matrix that has one, each (width, width)."""
         return [weights[name][index] for name, index in self.blocks().items()]
 
     def bits(self, layer: int) -> NDArray[np.bool_]:

@@ -53,13 +53,18 @@ class Network:
         return block.reshape(-1)[self.order] * self.signs
 
     def encode(self, coordinates: Array) -> Array:
+        """sin(coordinates frequencies + phases): (..., n, dimensions) to (..., n, width)."""
         phases = coordinates @ self.frequencies + self.phases
         return np.sin(phases) if isinstance(phases, np.ndarray) else phases.sin()
 
     def run(self, values: Array, hidden: Array) -> Array:
-        """Encoded points (..., n, width) through matrices (count, ..., width, width), to about [0, 1] per channel.
+        """The watermark at some points, (..., n, channels), from about 0 to 1.
 
-        No matrix's overall scale matters.
+        Each layer is h -> unit(centred(relu(h W))), where W = values |values|, so no matrix's overall scale matters.
+
+        Args:
+            values: From `read`, (matrices, ..., width, width).
+            hidden: From `encode`, (..., n, width).
         """
         weights = values * abs(values)
         for index, matrix in enumerate(weights[:-1]):

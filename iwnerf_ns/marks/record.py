@@ -63,13 +63,14 @@ class Statement:
 
 @dataclass(frozen=True)
 class Format1Statement:
-    """Its model is the released one, with the pattern trained in."""
+    """Its model is the released one, with the pattern trained in. The fields' names are those in released files."""
 
     released: Label
     checkpoint_sha256: Label
     landmarks_sha256: Label
     frame_sha256: Label
     rung: Annotated[int, Meta(ge=-60, le=10)] | None
+    """The pattern's scale."""
     weights_z: float
     radiance_clarity: tuple[float, ...]
     """z per root lattice node: in the first few of the model's own views, and last in all of them."""

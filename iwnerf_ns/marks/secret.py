@@ -25,9 +25,11 @@ class Secret:
     value: bytes = field(repr=False, default_factory=lambda: secrets.token_bytes(SECRET_BYTES))
 
     def stream(self, label: str, size: int) -> bytes:
+        """`size` bytes of SHAKE-256("iw-nerf/1" 0x00 secret label)."""
         return hashlib.shake_256(b"iw-nerf/1\0" + self.value + label.encode()).digest(size)
 
     def words(self, label: str, count: int) -> NDArray[np.uint64]:
+        """`stream` as `count` little-endian 64-bit numbers."""
         return np.frombuffer(self.stream(label, 8 * count), "<u8")
 
     def uniform(self, label: str, *shape: int) -> NDArray[np.float64]:

@@ -43,7 +43,15 @@ class WeightMark:
     def fitted(
         cls, carrier: Carrier, layout: Layout, medium: Medium, steps: int | None = None, device: str = "cpu"
     ) -> "WeightMark":
-        """Draw a new secret and fit the watermark for it."""
+        """Draw a new secret and fit the watermark for it.
+
+        Args:
+            carrier: The MLP that will hold it.
+            layout: The watermark network's size.
+            medium: The watermark.
+            steps: Of the fit. By default, the medium's own.
+            device: Where to fit.
+        """
         from iwnerf_ns.marks.fit import fit
 
         blank = cls(Secret(), WeightData(carrier, layout, medium.content, b""))

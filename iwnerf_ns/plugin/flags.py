@@ -1,7 +1,7 @@
 """What is checked of `ns-train`'s flags before anything is written."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -9,9 +9,7 @@ from iwnerf_ns.errors import InputError, reading
 from iwnerf_ns.field.architecture import Architecture
 from iwnerf_ns.marks.copies import checked_label
 from iwnerf_ns.marks.key import already_exists
-
-if TYPE_CHECKING:
-    from iwnerf_ns.plugin.config import IwTrainerConfig
+from iwnerf_ns.plugin.options import Options
 
 RANGES = {
     "max_num_iterations": (1, 10**9 - 1),
@@ -46,12 +44,12 @@ def lookup(settings: Any, path: str) -> Any:
     return settings
 
 
-def optimizer_paths(config: "IwTrainerConfig") -> list[str]:
+def optimizer_paths(config: Options) -> list[str]:
     names = ("lr", "eps", "weight_decay")
     return [f"optimizers.{group}.optimizer.{name}" for group in config.optimizers for name in names]
 
 
-def check_flags(config: "IwTrainerConfig") -> None:
+def check_flags(config: Options) -> None:
     for path, (low, high) in (RANGES | dict.fromkeys(optimizer_paths(config), (0, 1000))).items():
         if (value := lookup(config, path)) is not None and not low <= value <= high:
             limits = f"at least {low}" if high == math.inf else f"from {low} to {high:,}"
@@ -67,7 +65,7 @@ def check_flags(config: "IwTrainerConfig") -> None:
         raise InputError("name the capture with --data DIR")
 
 
-def _check_marks(config: "IwTrainerConfig") -> None:
+def _check_marks(config: Options) -> None:
     choices = (config.watermark is not None) + (config.watermark_text is not None) + config.unmarked
     resumed, key = config.resume_from(), config.key
     if choices > 1 or not (choices or resumed):

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 import torch.distributed as dist
@@ -14,11 +13,9 @@ from iwnerf_ns.field.checkpoint import Checkpoint, Tensors, run_folder
 from iwnerf_ns.marks.copies import checked_label
 from iwnerf_ns.marks.key import Key, KeyData
 from iwnerf_ns.marks.weight_mark import WeightMark
+from iwnerf_ns.plugin.options import Options
 from iwnerf_ns.stamp.owner import NOTE_FILE, Owner, find_own_key, is_unmarked
 from iwnerf_ns.text import say
-
-if TYPE_CHECKING:
-    from iwnerf_ns.plugin.config import IwTrainerConfig
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ class RunKey:
     """What to carry on from, if the checkpoint that was named is a copy."""
 
 
-def key_for_run(config: "IwTrainerConfig", carrier: Carrier, resumed: Checkpoint | None, device: str) -> RunKey | None:
+def key_for_run(config: Options, carrier: Carrier, resumed: Checkpoint | None, device: str) -> RunKey | None:
     """Rank 0 alone touches key files. It passes the others the key, or its reason for refusing."""
     own: RunKey | None = None
     outcome: list[tuple[KeyData, bool, Tensors | None] | InputError | None] = [None]
@@ -48,7 +45,7 @@ def key_for_run(config: "IwTrainerConfig", carrier: Carrier, resumed: Checkpoint
     return own or (RunKey(Key(shared[0]), *shared[1:]) if shared else None)
 
 
-def _new_key(config: "IwTrainerConfig", carrier: Carrier, device: str) -> RunKey | None:
+def _new_key(config: Options, carrier: Carrier, device: str) -> RunKey | None:
     if config.unmarked:
         return None
     layout = config.layout(carrier)
@@ -64,7 +61,7 @@ def _new_key(config: "IwTrainerConfig", carrier: Carrier, device: str) -> RunKey
     return RunKey(Key.create(mark, checked_label(config.label), config.experiment_name or "", config.strength > 0))
 
 
-def _resumed_key(config: "IwTrainerConfig", saved: Checkpoint) -> RunKey | None:
+def _resumed_key(config: Options, saved: Checkpoint) -> RunKey | None:
     if is_unmarked(saved):
         if config.key or config.watermark or config.watermark_text or config.label:
             raise InputError(f"{saved.source} is unmarked, and a resume cannot mark it; ns-iw-release can stamp it")
@@ -79,7 +76,7 @@ def _resumed_key(config: "IwTrainerConfig", saved: Checkpoint) -> RunKey | None:
     return RunKey(owner.key, released, owner.record.model().tensors if owner.record else None)
 
 
-def _refuse_changes(config: "IwTrainerConfig", saved: Checkpoint, key: Key) -> None:
+def _refuse_changes(config: Options, saved: Checkpoint, key: Key) -> None:
     if config.unmarked:
         raise InputError(f"{saved.source} is marked; drop --unmarked")
     if checked_label(config.label) not in ("", checked_label(key.data.label)):
@@ -93,7 +90,7 @@ def _refuse_changes(config: "IwTrainerConfig", saved: Checkpoint, key: Key) -> N
         raise InputError(f"{saved.source} has no colour mark, which a resume cannot add; drop --radiance-strength")
 
 
-def _asks_for_another_watermark(config: "IwTrainerConfig", mark: WeightMark | None) -> bool:
+def _asks_for_another_watermark(config: Options, mark: WeightMark | None) -> bool:
     if mark is None:
         return bool(config.watermark or config.watermark_text)
     sizes = (config.watermark_depth, config.watermark_width, config.expansion)

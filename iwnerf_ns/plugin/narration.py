@@ -2,7 +2,6 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
@@ -12,10 +11,8 @@ from iwnerf_ns.field.framing import MIN_POINTS
 from iwnerf_ns.plugin.config_file import quoted
 from iwnerf_ns.plugin.data.manager import IwDataManager
 from iwnerf_ns.plugin.fit import WRONG_POSES, Score, poses_disagree
+from iwnerf_ns.plugin.options import Options
 from iwnerf_ns.text import say, warn
-
-if TYPE_CHECKING:
-    from iwnerf_ns.plugin.config import IwTrainerConfig
 
 LAYOUTS = {"blender": "Blender", "transforms": "transforms.json", "colmap": "COLMAP", "llff": "LLFF"}
 SETTLING_STEPS = 10
@@ -30,7 +27,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def opening(config: "IwTrainerConfig", manager: IwDataManager, device: str) -> None:
+def opening(config: Options, manager: IwDataManager, device: str) -> None:
     dataset = manager.train_dataset
     survey, sizes = dataset.metadata.get("survey"), {photo.size for photo in dataset.photos}
     size = "up to " * (len(sizes) > 1) + "{} x {}".format(*max(sizes))
@@ -93,7 +90,7 @@ def scores(fit: Fit, score: Score, picture: Path, held_out: bool) -> None:
     )
 
 
-def closing(config: "IwTrainerConfig", key: Path | None, fit: Fit | None, finished: bool) -> None:
+def closing(config: Options, key: Path | None, fit: Fit | None, finished: bool) -> None:
     folder = config.get_base_dir()
     own_key = f" --key {quoted(config.key)}" * bool(config.key)
     say(

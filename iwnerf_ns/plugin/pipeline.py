@@ -12,8 +12,10 @@ from nerfstudio.pipelines.base_pipeline import Pipeline, VanillaPipeline, Vanill
 from torch.nn.parallel import DistributedDataParallel
 from tyro.conf import Suppress
 
+from iwnerf_ns.check.ownership import check_weights
 from iwnerf_ns.errors import InputError, exit_on_bad_input, reading
 from iwnerf_ns.field.checkpoint import Checkpoint, Header, run_folder
+from iwnerf_ns.marks.keyring import load_keys
 from iwnerf_ns.plugin.config_file import ShellPath
 from iwnerf_ns.plugin.data.manager import IwDataManager
 from iwnerf_ns.plugin.data.stored import StoredDataParserConfig, centred, store_cameras
@@ -103,9 +105,6 @@ class IwPipeline(VanillaPipeline):
         )
 
     def _show_owner(self, saved: Checkpoint) -> None:
-        from iwnerf_ns.check.ownership import check_weights
-        from iwnerf_ns.marks.keyring import load_keys
-
         named = os.environ.get(KEY_VARIABLE)
         source = Path(named) if named else self.config.owner_key
         with exit_on_bad_input() if named else contextlib.suppress(InputError):

@@ -1,15 +1,13 @@
 """A resume carries on with its run's settings. Each one is kept, changed by a flag, or refused."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.field.checkpoint import Checkpoint, run_folder
 from iwnerf_ns.plugin import config_file
 from iwnerf_ns.plugin.flags import flag, lookup, optimizer_paths
-
-if TYPE_CHECKING:
-    from iwnerf_ns.plugin.config import IwTrainerConfig
+from iwnerf_ns.plugin.options import Options
 
 KEPT = (
     "radiance_strength",
@@ -22,11 +20,11 @@ KEPT = (
 PHOTO_SIZE = ("pipeline.datamanager.camera_res_scale_factor", "pipeline.datamanager.dataparser.downscale_factor")
 
 
-def carry_on(config: "IwTrainerConfig", defaults: "IwTrainerConfig") -> list[str]:
+def carry_on(config: Options, defaults: Options) -> list[str]:
     """Give `config` the run's value of each setting that it leaves at the default. Returns lines for the user."""
     path = config.resume_from()
     assert path is not None
-    saved, earlier = Checkpoint.read(path), config_file.read_values(run_folder(path))
+    saved, earlier = Checkpoint.read(path, weights=False), config_file.read_values(run_folder(path))
     _keep_architecture(config, defaults, saved)
     if earlier is None:
         return [f"There is no {config_file.NAME} beside {path}, so flags that were not given have their defaults."]
@@ -46,7 +44,7 @@ def carry_on(config: "IwTrainerConfig", defaults: "IwTrainerConfig") -> list[str
     return [f"Kept from the run: {', '.join(kept)}."] if kept else []
 
 
-def _keep_architecture(config: "IwTrainerConfig", defaults: "IwTrainerConfig", saved: Checkpoint) -> None:
+def _keep_architecture(config: Options, defaults: Options, saved: Checkpoint) -> None:
     asked, default = (_flat(asdict(each.pipeline.model.architecture)) for each in (config, defaults))
     own = _flat(asdict(saved.header.architecture))
     for name, value in asked.items():

@@ -1,10 +1,11 @@
 """nerfstudio's trainer, with the key's life cycle, the tuned step, and checkpoints that give nothing away."""
 
+import copy
 import json
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import torch
 import torch.distributed as dist
@@ -25,14 +26,12 @@ from iwnerf_ns.plugin.config_file import ShellPath
 from iwnerf_ns.plugin.data.rays import Batch
 from iwnerf_ns.plugin.graph_step import GraphStep
 from iwnerf_ns.plugin.keys import key_for_run
+from iwnerf_ns.plugin.options import Options
 from iwnerf_ns.plugin.pipeline import IwPipeline
 from iwnerf_ns.plugin.step import WARMUP_STEPS, EagerStep, rate_factor
 from iwnerf_ns.stamp.copies import make_copy
 from iwnerf_ns.stamp.masters import describe_master, find_master
 from iwnerf_ns.text import say, warn
-
-if TYPE_CHECKING:
-    from iwnerf_ns.plugin.config import IwTrainerConfig
 
 MATURING_STEPS = 1000
 STEPS_PER_PANEL = 500
@@ -48,10 +47,10 @@ PICTURE = "held-out.png"
 
 
 class IwTrainer(Trainer):
-    config: "IwTrainerConfig"
+    config: Options
     pipeline: IwPipeline
 
-    def __init__(self, config: "IwTrainerConfig", local_rank: int = 0, world_size: int = 1) -> None:
+    def __init__(self, config: Options, local_rank: int = 0, world_size: int = 1) -> None:
         # The field mixes precision itself, in bfloat16, so nerfstudio's autocast and loss scaling stay off.
         # nerfstudio also prints the run's folder as rich markup, which not every name is.
         with CONSOLE.capture():
@@ -129,7 +128,8 @@ class IwTrainer(Trainer):
                 f"{self._photos[0][0].path} and the rest are not the photos that {path} was trained on: "
                 f"it matches them at {psnr:.1f} dB, not {earlier.training_psnr:.1f}"
             )
-        moments = torch.load(path, "cpu", weights_only=True).get("optimizers", {})
+        # Mapped, so that the weights are not read again; copied, so that the file can be replaced.
+        moments = copy.deepcopy(torch.load(path, "cpu", weights_only=True, mmap=True).get("optimizers", {}))
         if "grids" in moments:
             fresh = self.optimizers.optimizers["grids"].state_dict()
             self.optimizers.load_optimizers({"grids": fresh | {"state": moments["grids"]["state"]}})
@@ -244,12 +244,12 @@ class IwTrainer(Trainer):
         try:
             record = find_master(master, find_records([key])[key.id].readable)
             record = record or Record.save(key, *describe_master(master, key))
-            copy, entry = make_copy(record, record.labels[0])
+            stamped, entry = make_copy(record, record.labels[0])
         except InputError as error:
             warn(f"the run's model has no colour mark, so do not hand it out: {error}")
             return
         entry.save(record.copies_folder)
-        self._load_scene(copy.tensors)
+        self._load_scene(stamped.tensors)
         self._stamped = True
         self._save(step)
         self._refresh_panel()

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from PIL import Image
 
 from iwnerf_ns.capture import pictures
 from iwnerf_ns.capture.layouts import Frame, read_capture
@@ -88,7 +89,6 @@ class HiddenScene(Medium):
 
     def write(self, pixels: Pixels, function: Function, path: Path) -> None:
         """A turntable video, and the new views side by side in watermark.png."""
-        from PIL import Image
         from scipy.spatial.transform import Rotation
 
         from iwnerf_ns.capture.videos import write_video

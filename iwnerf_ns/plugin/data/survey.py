@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from nerfstudio.cameras.cameras import Cameras
 from numpy.typing import NDArray
+from plyfile import PlyData
 from scipy.spatial import KDTree
 
 from iwnerf_ns.capture import colmap, pictures
@@ -81,8 +82,6 @@ def read_points(path: Path) -> NDArray:
     if path.name in ("points3D.bin", "points3D.txt"):
         points = colmap.read_points(path)
     else:
-        from plyfile import PlyData
-
         with reading(path, "point cloud"):
             vertices = PlyData.read(path)["vertex"]
             points = np.column_stack([vertices[axis] for axis in "xyz"]).astype(float)
