@@ -21,7 +21,8 @@ class SplatReader(MasterReader):
     @cached_property
     def scene(self) -> SplatScene:
         file = SplatFile(self.master.format, self.record.model_bytes(), str(self.record.path))
-        return SplatScene(file.gaussians().finite(), self.master.extent)
+        # A screenshot is mostly finer than the render that it is compared with, and splats differ with size.
+        return SplatScene(file.gaussians().finite(), self.master.extent, supersampling=2)
 
     def point_strength(self, reading: PointReading, label: str) -> float | None:
         """A copy's entry has its amplitude in pictures, which is less than that in its Gaussians."""

@@ -4,6 +4,7 @@ import copy
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import cv2
 import numba
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +30,9 @@ def _float32(values: NDArray) -> NDArray[np.float32]:
 class SplatScene:
     """A `Viewable`. Its Gaussians must be finite."""
 
-    def __init__(self, gaussians: Gaussians, extent: Extent | None = None) -> None:
+    def __init__(self, gaussians: Gaussians, extent: Extent | None = None, supersampling: int = 1) -> None:
+        """With `supersampling`, each pixel is the mean of that many each way."""
+        self._supersampling = supersampling
         self.gaussians, self.extent = gaussians, extent or Extent.of(gaussians.places)
         # From the centre, since float32 is too coarse for a surveyed scene's own frame.
         self._places = _float32(gaussians.places - np.array(self.extent.centre))
@@ -50,6 +53,17 @@ class SplatScene:
 
     def shoot(self, view: View, near: float = 0.0) -> Shot:
         """`near` leaves out the Gaussians whose depth is less."""
+        fine = self._rasterize(view.resized(self._supersampling * view.width, self._supersampling * view.height), near)
+        coarse = cv2.resize(fine[..., :4], (view.width, view.height), interpolation=cv2.INTER_AREA)
+        # A mean of depths would lie between two surfaces.
+        colors, light, depth = coarse[..., :3], coarse[..., 3], fine[:: self._supersampling, :: self._supersampling, 4]
+        ray_lengths = np.sqrt(1 + np.square(view.slopes(view.pixel_grid())).sum(-1), dtype=np.float32)
+        beyond = np.linalg.norm(view.matrix[:, 3] - self.extent.centre) + self.extent.radius
+        depth = np.where(depth > 0, depth, np.float32(beyond))
+        return Shot(view, (colors + light[..., None]).clip(0, 1), depth * ray_lengths, 1 - light)
+
+    def _rasterize(self, view: View, near: float) -> NDArray[np.float32]:
+        """(height, width, 5), as `rasterizer.blend` fills it."""
         eye = view.matrix[:, 3] - self.extent.centre
         to_camera = (view.matrix[:, :3] * (1, -1, -1)).T
         camera = np.ascontiguousarray(np.column_stack([to_camera, -to_camera @ eye]))
@@ -69,10 +83,7 @@ class SplatScene:
             looks = _float32(self.gaussians.colors), self._harmonics, self._places
             ordered = footprints.take(order), order, looks, eye
             list(pool.map(lambda rows: rasterizer.blend(*ordered, rows.start, out[rows]), _split(view.height)))
-        colors, light, depth = out[..., :3], out[..., 3], out[..., 4]
-        ray_lengths = np.sqrt(1 + np.square(view.slopes(view.pixel_grid())).sum(-1), dtype=np.float32)
-        depth = np.where(depth > 0, depth, np.float32(np.linalg.norm(eye) + self.extent.radius))
-        return Shot(view, (colors + light[..., None]).clip(0, 1), depth * ray_lengths, 1 - light)
+        return out
 
 
 def _split(count: int) -> list[slice]:
