@@ -6,7 +6,7 @@ from nerfstudio.utils.eval_utils import eval_setup
 
 import iwnerf_ns
 from iwnerf_ns.attacks import ATTACKS, suite
-from iwnerf_ns.attacks.plan import QUICK, Plan
+from iwnerf_ns.attacks.plan import QUICK, QUICK_3D, Plan
 from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.cli.attack import main
 from iwnerf_ns.evidence.watermark import psnr
@@ -110,9 +110,10 @@ def test_bad_options_get_one_line_and_write_nothing(demo, tmp_path, capsys):
 
 
 def test_the_shipped_suites_parse_and_cover_every_attack(request):
-    chains = Plan.read(request.config.rootpath / "configs" / "suite-full.yml").chains + Plan.read(QUICK).chains
+    suites = request.config.rootpath / "configs" / "suite-full.yml", QUICK, QUICK_3D
+    chains = [chain for path in suites for chain in Plan.read(path).chains]
     assert {type(attack) for chain in chains for _, attack in chain.steps} == set(ATTACKS.values()) - {
-        ATTACKS[name] for name in ("average", "collude-grids", "collude-renders", "frame")
+        ATTACKS[name] for name in ("average", "collude-grids", "collude-renders", "collude-splats", "frame", "merge")
     }
 
 

@@ -1,6 +1,7 @@
 import base64
 import json
 import os
+import re
 import shutil
 import zipfile
 from dataclasses import replace
@@ -52,7 +53,7 @@ def test_every_way_to_name_a_model(demo, tmp_path, capsys):
 def test_a_wrong_key_and_an_unmarked_model_exit_3(demo, twin, tmp_path, capsys):
     assert extract(demo.release, demo.wrong_key(tmp_path), tmp_path / "a", "--weights-only") == 3
     assert extract(twin, demo.key_file, tmp_path / "b") == 3
-    assert capsys.readouterr().out.count("NOT FOUND") == 2
+    assert re.findall(r"^NOT \w+", capsys.readouterr().out, re.MULTILINE) == ["NOT TESTED", "NOT FOUND"]
     assert json.loads((tmp_path / "b" / "report.json").read_text())["radiance"]["log10_p"] > -6
 
 

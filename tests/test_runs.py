@@ -19,7 +19,7 @@ from iwnerf_ns.marks.keyring import load_keys
 from iwnerf_ns.plugin import config_file
 from iwnerf_ns.plugin.step import EagerStep
 
-from support import OWN_ARCHITECTURE, arguments, configure, ns_train, refusal
+from support import OWN_ARCHITECTURE, arguments, configure, copy_keys, ns_train, refusal
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_a_resume_refuses_what_it_cannot_change(flags, tmp_path, capsys):
 
 def test_a_resume_follows_moved_photos_but_not_other_ones(demo, tmp_path, capsys):
     moved = shutil.copytree(demo.scene, tmp_path / "moved")
-    more = {"data": moved, "key": demo.key_file, "max_num_iterations": 902}
+    more = {"data": moved, "key": copy_keys(demo.folder, tmp_path / "keys"), "max_num_iterations": 902}
     assert saved_in(resume(demo.run, tmp_path, **more)).training.train[0].path == str(moved / "train/0.png")
     for photo in (moved / "train").iterdir():
         ImageOps.flip(Image.open(photo)).save(photo)

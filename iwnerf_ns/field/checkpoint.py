@@ -219,6 +219,17 @@ class Checkpoint:
         return scene.eval().to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
+def read_grid_moments(path: Path) -> dict[int, Tensors]:
+    """Adam's state for each grid, if the checkpoint has it. The weights are not read."""
+    with reading(path, "checkpoint"), path.open("rb") as file:
+        archive = Archive(file)
+        state = archive.content.get("optimizers", {}).get("grids", {}).get("state", {})
+        return {
+            number: {name: archive.array(each).reshape(each.shape) for name, each in own.items()}
+            for number, own in state.items()
+        }
+
+
 def without_prefixes(name: str) -> str:
     return re.sub(r"^(module\.)?(_model\.)?(module\.)?", "", name)
 

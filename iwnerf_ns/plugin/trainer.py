@@ -1,6 +1,5 @@
 """nerfstudio's trainer, with the key's life cycle, the tuned step, and checkpoints that give nothing away."""
 
-import copy
 import json
 from contextlib import ExitStack
 from dataclasses import replace
@@ -17,7 +16,7 @@ from nerfstudio.utils.rich_utils import CONSOLE
 
 from iwnerf_ns.check.ownership import check_weights
 from iwnerf_ns.errors import InputError, exit_as_signalled, exit_on_bad_input, exit_on_signals, on_signals, reading
-from iwnerf_ns.field.checkpoint import Checkpoint, Fit, Tensors, Training
+from iwnerf_ns.field.checkpoint import Checkpoint, Fit, Tensors, Training, read_grid_moments
 from iwnerf_ns.marks.embedding import Embedding
 from iwnerf_ns.marks.keyring import new_key_path
 from iwnerf_ns.marks.record import Record, find_records
@@ -128,11 +127,13 @@ class IwTrainer(Trainer):
                 f"{self._photos[0][0].path} and the rest are not the photos that {path} was trained on: "
                 f"it matches them at {psnr:.1f} dB, not {earlier.training_psnr:.1f}"
             )
-        # Mapped, so that the weights are not read again; copied, so that the file can be replaced.
-        moments = copy.deepcopy(torch.load(path, "cpu", weights_only=True, mmap=True).get("optimizers", {}))
-        if "grids" in moments:
-            fresh = self.optimizers.optimizers["grids"].state_dict()
-            self.optimizers.load_optimizers({"grids": fresh | {"state": moments["grids"]["state"]}})
+        if moments := read_grid_moments(path):
+            state = {
+                number: {name: torch.tensor(each) for name, each in own.items()} for number, own in moments.items()
+            }
+            self.optimizers.load_optimizers(
+                {"grids": self.optimizers.optimizers["grids"].state_dict() | {"state": state}}
+            )
         return resumed
 
     def train(self) -> None:

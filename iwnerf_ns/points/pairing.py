@@ -16,6 +16,7 @@ SURE, PAIRED, NEARBY = 0.3, 0.5, 0.8
 """The distance to the nearest Gaussian, over that to the next."""
 MIN_SURE, MIN_SURE_SHARE = 50, 0.5
 """The share is of those nearby. Among unrelated points it is a third at most."""
+ROUGH_ROUNDS, NEARBY_COUNT = 8, 24
 SHAPE_MATCHES = 200
 TOLERANCE = 0.01
 """Of the master's radius."""
@@ -65,6 +66,22 @@ class Pairing:
 
     def refined(self, suspect: Cloud, guess: Similarity) -> Similarity | None:
         """By iterating closest points. None unless the suspect's then fall on the master's own."""
+        if settled := self._settled(suspect, guess):
+            return settled
+        few = suspect.sample(PROBE_POINTS // 10)
+        # Further off than the Gaussians are apart, the nearest is seldom the right one. Its colour tells.
+        for _ in range(ROUGH_ROUNDS):
+            distances, nearby = self._tree.query(
+                guess(few.places), NEARBY_COUNT, distance_upper_bound=10 * self._tolerance
+            )
+            if (within := np.isfinite(distances).all(1)).sum() < MIN_SURE:
+                return None
+            unlike = np.square(self._master.colors[nearby[within]] - few.colors[within, None]).sum(-1)
+            alike = np.take_along_axis(nearby[within], unlike.argmin(1)[:, None], 1)[:, 0]
+            guess = fit(few.places[within], self._master.places[alike], guess.is_mirrored)
+        return self._settled(suspect, guess)
+
+    def _settled(self, suspect: Cloud, guess: Similarity) -> Similarity | None:
         few = suspect.sample(PROBE_POINTS).places
         for _ in range(4):
             nearest, ratio = self._ratios(guess(few))

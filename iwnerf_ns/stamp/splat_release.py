@@ -13,7 +13,7 @@ from iwnerf_ns.errors import InputError
 from iwnerf_ns.evidence.verdict import is_proven
 from iwnerf_ns.files import new_folder
 from iwnerf_ns.intake.companions import Companions
-from iwnerf_ns.marks.copies import checked_label, refuse_lookalike
+from iwnerf_ns.marks.copies import FOLDER_SUFFIX, Copies, checked_label, refuse_lookalike
 from iwnerf_ns.marks.key import SUFFIX, Key, now
 from iwnerf_ns.marks.keyring import keyring_folder, load_keys, new_key_path
 from iwnerf_ns.marks.record import Record, find_records
@@ -43,6 +43,7 @@ def release_splat(path: Path, kind: SplatFormat, output_dir: Path, key: Path | N
             file = replace(file, data=record.model_bytes())
         gaussians = file.gaussians()
         if record is None:
+            _refuse_orphan(path, sha256, keys)
             _refuse_stamped(file, gaussians, keys)
             record = _store_master(path, file, gaussians, key, label or "")
         assert record.splat
@@ -69,12 +70,19 @@ def _find_master(sha256: str, keys: list[Key]) -> Record | None:
     return None
 
 
+def _refuse_orphan(path: Path, sha256: str, keys: list[Key]) -> None:
+    """A copy whose record is lost or damaged is still known by its entry."""
+    for folder in {key.path.parent for key in keys if key.path}:
+        for entries in folder.glob(f"*{FOLDER_SUFFIX}"):
+            if any(copy.checkpoint_sha256 == sha256 for copy in Copies.read(entries).readable):
+                raise InputError(
+                    f"{path} is a stamped copy, and the record beside {entries} is lost; restore it from a backup"
+                )
+
+
 def _refuse_stamped(file: SplatFile, gaussians: Gaussians, keys: list[Key]) -> None:
     """A copy that was converted or moved since is known by its pattern. A second stamp would name two licensees."""
     case = Case(keys)
-    for key, records in find_records(keys).items():
-        for orphan in records.unreadable if any(each.id == key and not each.weight_mark for each in keys) else ():
-            raise InputError(f"{orphan}, so {file.source} may be one of its copies; restore it from a backup")
     for record in case.color_records(keys):
         if record.splat and abs(len(gaussians) / record.splat.count - 1) < DROPPED_SHARE:
             for finding in paired_evidence(SuspectPoints(gaussians.finite(), ""), SplatReader(record, ())):
