@@ -203,6 +203,16 @@ def test_a_mesh_never_reaches_a_file_outside_its_own_folder(tmp_path):
             read(path)
 
 
+def test_a_texture_that_is_postscript_is_never_opened(tmp_path):
+    path = textured_square(tmp_path, "Textures/my skin.png")
+    glb = trimesh.load(path).export(file_type="glb")
+    (tmp_path / "a.glb").write_bytes(glb.replace(b"\x89PNG", b"%!PS"))
+    (tmp_path / "Textures/my skin.png").write_bytes(b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 8 8\n")
+    for suspect in (path, tmp_path / "a.glb"):
+        with pytest.raises(InputError, match="PostScript"):
+            read(suspect)
+
+
 def render_with_gsplat(gaussians, view):
     """gsplat's own PyTorch projection and harmonics, composited by brute force."""
     places, scales, turns = map(torch.tensor, (gaussians.places, gaussians.scales, gaussians.rotations))

@@ -131,9 +131,8 @@ class IwTrainer(Trainer):
             state = {
                 number: {name: torch.tensor(each) for name, each in own.items()} for number, own in moments.items()
             }
-            self.optimizers.load_optimizers(
-                {"grids": self.optimizers.optimizers["grids"].state_dict() | {"state": state}}
-            )
+            fresh = self.optimizers.optimizers["grids"].state_dict()
+            self.optimizers.load_optimizers({"grids": fresh | {"state": state}})
         return resumed
 
     def train(self) -> None:

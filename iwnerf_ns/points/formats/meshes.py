@@ -1,5 +1,7 @@
 """Point clouds and meshes, read by trimesh, as coloured points: vertices, or places in the texture."""
 
+import base64
+import functools
 import io
 import json
 import struct
@@ -20,6 +22,14 @@ SURFACE_POINTS = 1_500_000
 """Drawn at random from a file's textured faces. Each stands for the texel that it falls in."""
 COMPRESSIONS = ("KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_texture_basisu")
 COLOR_NAMES = (("red", "green", "blue"), ("r", "g", "b"), ("diffuse_red", "diffuse_green", "diffuse_blue"))
+POSTSCRIPT = (b"%!PS", b"\xc5\xd0\xd3\xc6")
+
+
+def _unless_postscript(data: bytes) -> bytes:
+    """trimesh opens textures in any format, and Pillow would hand this one to Ghostscript."""
+    if data.startswith(POSTSCRIPT):
+        raise ValueError("one of its textures is a PostScript program")
+    return data
 
 
 class NoColorsError(Exception):
@@ -36,7 +46,7 @@ class _Companions(trimesh.resolvers.Resolver):
 
     def get(self, name: str) -> bytes:
         try:
-            return self._read(name)
+            return _unless_postscript(self._read(name))
         except Exception as error:
             self.problem = error
             raise
@@ -56,7 +66,7 @@ def decode(data: bytes, kind: MeshFormat, read_companion: Callable[[str], bytes]
     if kind == "plain-ply" and (cloud := _colored_vertices(data)):
         return cloud
     if kind in ("glb", "gltf"):
-        _refuse_unreadable_gltf(data, kind)
+        _refuse_unreadable_gltf(data, kind, read_companion)
     companions = _Companions(read_companion)
     source = io.BytesIO(data.removeprefix(b"\xef\xbb\xbf"))
     scene = trimesh.load_scene(source, file_type=kind.removeprefix("plain-"), resolver=companions, process=False)
@@ -84,13 +94,28 @@ def _colored_vertices(data: bytes) -> Cloud | None:
     return Cloud(ply_tables.columns(table, *"xyz", kind=np.float64), colors / np.float32(top))
 
 
-def _refuse_unreadable_gltf(data: bytes, kind: str) -> None:
+def _refuse_unreadable_gltf(data: bytes, kind: str, read_companion: Callable[[str], bytes]) -> None:
+    text, own_buffer = data, b""
     if kind == "glb":
         _, _, size, text_size = struct.unpack_from("<4sIII", data)
         if size > len(data):
             raise ValueError(f"it is cut short: its header claims {size:,} bytes, and it has {len(data):,}")
-        data = data[20 : 20 + text_size]
-    listing = json.loads(data)
+        text, own_buffer = data[20 : 20 + text_size], data[28 + text_size :]
+    listing = json.loads(text)
+
+    @functools.cache
+    def content(uri: str | None) -> bytes:
+        if uri is None:
+            return own_buffer
+        return base64.b64decode(uri.partition("base64,")[2]) if "base64," in uri else read_companion(uri)
+
+    for image in listing.get("images", ()):
+        if "bufferView" in image:
+            view = listing["bufferViews"][image["bufferView"]]
+            start = view.get("byteOffset", 0)
+            _unless_postscript(content(listing["buffers"][view["buffer"]].get("uri"))[start : start + 4])
+        elif "base64," in image.get("uri", ""):
+            _unless_postscript(content(image["uri"]))
     if used := [name for name in COMPRESSIONS if name in listing.get("extensionsRequired", ())]:
         raise ValueError(f"it is compressed with {used[0]}; save it again without that")
     require_count(max((accessor["count"] // 6 + 1 for accessor in listing.get("accessors", ())), default=0))
@@ -103,7 +128,7 @@ def _texture(part: Any) -> Any:
     # Photogrammetry often puts its colours where no light will shade them.
     images = (getattr(material, name, None) for name in ("image", "baseColorTexture", "emissiveTexture"))
     image = next(filter(None, images), None)
-    # Only its header has been read so far. Pillow would hand some formats to other programs.
+    # Only its header has been read so far.
     if image and (image.format not in (*FORMATS, None) or image.width * image.height > MAX_PIXELS):
         raise ValueError(f"its texture is a {image.format} picture of {image.width} x {image.height} pixels")
     return image
