@@ -25,7 +25,6 @@ from iwnerf_ns.points.scene import SplatScene
 from iwnerf_ns.points.viewpoints import Viewpoints
 
 LANDMARK_VIEWS, CALIBRATION_VIEWS = 96, 6
-LANDMARK_GAUSSIANS = 150_000
 THROWAWAY_SEED = bytes(32)
 """What is calibrated goes into the hash that patterns come from, so no real one may take part."""
 CELL_OVER_GAUSSIAN = 2.0
@@ -78,14 +77,10 @@ def _can_hold(scene: SplatScene, pattern: Pattern, gain: float) -> bool:
 
 
 def _landmarks(scene: SplatScene, views: list[View]) -> Landmarks:
-    """From the Gaussians that cover the most. The others are too small to show in these views."""
-    every = scene.gaussians
-    cover = every.opacities * (every.scales * np.roll(every.scales, 1, 1)).max(1)
-    largest = np.argsort(-cover)[: max(LANDMARK_GAUSSIANS, len(every) // 5)]
-    drawn = SplatScene(every[np.sort(largest)], scene.extent)
+    """From every Gaussian, which takes most of a first release. Renders of a part match too few screenshots."""
     # An outline's features depend on what is behind it, and viewers differ in that.
     backdrops = itertools.cycle((1.0, 0.0))
-    return Landmarks.in_views(views, lambda view: drawn.shoot(view).over(next(backdrops)), SPLAT_LANDMARKS)
+    return Landmarks.in_views(views, lambda view: scene.shoot(view).over(next(backdrops)), SPLAT_LANDMARKS)
 
 
 def _calibrate(scene: SplatScene, shots: list[Shot], lattices: Lattices) -> tuple[float, float]:
