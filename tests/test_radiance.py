@@ -175,6 +175,15 @@ def test_a_recovered_camera_is_right_to_a_fraction_of_a_pixel(demo, model):
     assert np.median(np.abs(overlay.colors - overlay.shot.colors)[overlay.matched]) < 2 / 255
 
 
+@pytest.mark.parametrize(("backdrop", "surround"), [(1.0, 20), (0.0, 245)])
+def test_the_backdrop_is_the_renders_own_and_not_the_pages(demo, model, backdrop, surround):
+    reader = open_record(find_records([demo.key])[demo.key.id].readable[0])
+    render = model.shot(orbit_view(2.8, 0.33, 240)).over(np.full(3, backdrop)).pixels[20:-20, 20:-20]
+    page, index = np.pad(render, ((200, 200), (200, 200), (0, 0)), constant_values=surround), Index(reader.landmarks())
+    shot = locate(sightings(Picture(page), index)[0], reader.scene, reader.pixel, index).shot
+    assert np.median(shot.colors[shot.opacity < 0.01]) == pytest.approx(backdrop, abs=0.02)
+
+
 @given(st.floats(0.7, 1.4), st.floats(-0.1, 0.1), st.floats(0, 1))
 def test_adjust_finds_a_stretched_and_skewed_fisheye(stretch, skew, fisheye):
     start, generator = Projection.of(orbit_view(1.03, 0.28, 400)), np.random.default_rng(0)

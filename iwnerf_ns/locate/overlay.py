@@ -30,6 +30,8 @@ MIN_COARSE_AGREEMENT = 0.2
 """The same in the small renders, where it spares a chance match the large one."""
 CLEAR, MIN_CLEAR_SHARE = 0.02, 0.02
 """A backdrop is read from pixels less opaque than the first, if they are this share of the picture."""
+BACKDROP_REACH = 0.06
+"""Of the render's side. Further from the scene's outline, the picture may show a page, a bezel or bars."""
 
 
 @dataclass(frozen=True)
@@ -114,8 +116,10 @@ def _within(places: NDArray, picture: Pixels) -> Mask:
 
 
 def _on_its_backdrop(shot: Shot, picture: Pixels, camera: Projection) -> Shot:
-    """In front of the colour that the picture has where the scene is clear. Viewers differ in that."""
-    places = camera.pixels(shot.points()[shot.opacity < CLEAR])
+    """In front of the colour that the picture has just outside the scene's outline. Viewers differ in that."""
+    is_clear = shot.opacity < CLEAR
+    from_outline = cv2.distanceTransform(is_clear.astype(np.uint8), cv2.DIST_L2, 3)
+    places = camera.pixels(shot.points()[is_clear & (from_outline < BACKDROP_REACH * max(is_clear.shape))])
     columns, rows = places[_within(places, picture)].astype(int).T
     if len(rows) < MIN_CLEAR_SHARE * shot.opacity.size:
         return shot
