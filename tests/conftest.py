@@ -2,6 +2,7 @@ import os
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from filelock import FileLock
@@ -12,7 +13,7 @@ from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
 from iwnerf_ns.marks.key import Key
 
 import synthetic
-from support import copy_keys, ns_train, wrong_key
+from support import copy_keys, fixed_secret, ns_train, wrong_key
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -75,7 +76,9 @@ def demo(tmp_path_factory):
     from iwnerf_ns.cli.demo import main
 
     def make(folder):
-        assert main(["--output-dir", str(folder)]) == 0
+        ns_train_with_fixed_secret = [sys.executable, str(Path(__file__).with_name("support.py"))]
+        with mock.patch("iwnerf_ns.demo.tour.NS_TRAIN", ns_train_with_fixed_secret), fixed_secret("stranger"):
+            assert main(["--output-dir", str(folder)]) == 0
 
     folder = made_once("demo", tmp_path_factory, make)
     run, key = folder / "outputs/scene/iw-nerf-lite/demo", folder / "owner.iwkey"

@@ -1,4 +1,4 @@
-"""Helpers that several test files share."""
+"""Helpers that several test files share. Run as a program, this is `ns-train` with a fixed secret."""
 
 import contextlib
 import hashlib
@@ -112,3 +112,10 @@ def refusal(capsys, *words):
 
 def python(code, *args, **options):
     return subprocess.run([sys.executable, "-c", code, *map(str, args)], capture_output=True, text=True, **options)
+
+
+if __name__ == "__main__":
+    from nerfstudio.scripts.train import entrypoint
+
+    with fixed_secret("demo"):
+        entrypoint()

@@ -10,6 +10,8 @@ from nerfstudio.model_components.ray_samplers import PDFSampler
 
 from iwnerf_ns.field import volume
 from iwnerf_ns.field.architecture import BLENDER_SPACE, UNBOUNDED_SPACE, Framing, Space, Station
+from iwnerf_ns.field.heads_cpu import cpu_heads
+from iwnerf_ns.field.mlp import dense, heads
 from iwnerf_ns.field.warp import warp_for
 
 FRAMING = Framing((0.0, 0.1, 0.0), 0.5, 2.0, (Station((0.0, 0.0, 0.0), (0.0, 1.0, 0.0), 0.7),))
@@ -77,6 +79,32 @@ def test_contraction_by_hand():
     torch.testing.assert_close(
         warp_for(UNBOUNDED_SPACE)(points), torch.tensor([[0.625, 0.5, 0.5], [0.875, 0.6875, 0.5], [1, 0.5, 0.5]])
     )
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 2e-2)])
+@given(st.sampled_from([1, 16, 37, 700]), st.integers(1, 30), st.sampled_from([5, 160]), st.integers(0, 2**32 - 1))
+def test_the_cpu_heads_and_their_gradients_are_the_plain_ones(dtype, tolerance, rays, samples, width, seed):
+    torch.manual_seed(seed)
+    shapes = (rays, samples, 8), (width, 8), (4, width), (rays, samples)
+    encoded, matrix, head, shares = inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    # In eighths, so that every way of summing gives each activation the same sign.
+    encoded.data, matrix.data = (encoded * 8).round() / 8, (matrix * 8).round() / 8
+    slopes = torch.randn(rays, samples, 4), torch.randn(rays, width)
+
+    def results(outputs, mix):
+        values = outputs, mix(shares).float()
+        return *values, *torch.autograd.grad(values, inputs, slopes)
+
+    fast = results(*cpu_heads(lambda part: dense(part, matrix), encoded.to(dtype), head))
+    for found, expected in zip(fast, results(*heads(encoded @ matrix.T, head)), strict=True):
+        assert (found - expected).norm() <= tolerance * (expected.norm() + 1)
+
+
+def test_the_cpu_heads_refuse_a_second_backward_pass():
+    outputs = cpu_heads(torch.clone, torch.randn(3, 2, 8, requires_grad=True), torch.randn(4, 8))[0].sum()
+    outputs.backward(retain_graph=True)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        outputs.backward()
 
 
 def test_skipping_rays_and_mixed_precision_match_the_plain_render(demo):

@@ -22,6 +22,8 @@ from iwnerf_ns.report.findings import Findings
 from iwnerf_ns.report.write import write_report
 from iwnerf_ns.stamp.release import release
 
+NS_TRAIN = [sys.executable, "-m", "nerfstudio.scripts.train"]
+
 
 def _train(folder: Path) -> Path:
     flags = {
@@ -36,10 +38,9 @@ def _train(folder: Path) -> Path:
         "--pipeline.datamanager.train-num-rays-per-batch": 2048,
         "--vis": "none",
     }
-    command = [sys.executable, "-m", "nerfstudio.scripts.train", "iw-nerf-lite"]
     with (folder / "train.log").open("w") as log:
         arguments = [str(part) for flag in flags.items() for part in flag]
-        if subprocess.run([*command, *arguments], stdout=log, stderr=log, check=False).returncode:
+        if subprocess.run([*NS_TRAIN, "iw-nerf-lite", *arguments], stdout=log, stderr=log, check=False).returncode:
             raise InputError(f"ns-train failed; see {folder / 'train.log'}")
     return folder / "outputs" / "scene" / "iw-nerf-lite" / "demo"
 

@@ -32,11 +32,15 @@ class Backend:
             say(f"Back end:  {self.name}, {self.reason}")
 
 
+def is_numba(asked: Implementation, device: torch.device) -> bool:
+    return asked == "fast" and device.type == "cpu"
+
+
 def choose(asked: Implementation, device: torch.device) -> Backend:
     """The fastest that works, unless another was asked for. Any but a CPU's usual one is announced once."""
     if asked == "torch" or asked == "tcnn":
         return Backend(asked, "as asked")
-    if asked == "fast" and device.type == "cpu":
+    if is_numba(asked, device):
         return Backend("numba", "the fastest on a CPU")
     if device.type not in _obstacles:
         _obstacles[device.type] = _compile_obstacle(device)

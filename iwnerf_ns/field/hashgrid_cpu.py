@@ -1,8 +1,5 @@
 """The hash grid's CPU kernels. A thread owns a level in the backward pass, so no atomics are needed."""
 
-import ctypes
-import functools
-import platform
 from typing import Any
 
 import numba
@@ -14,14 +11,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from iwnerf_ns.field.architecture import PRIMES
+from iwnerf_ns.field.cpu import kernel, prepare_cpu
 
 BLOCK = 256
 """Points whose corners are worked out together, in loops simple enough to vectorise."""
 
+LOOK_AHEAD = 8
+"""How many points early a table's rows are asked for. A table is larger than the cache, and is read at random."""
+
 Width = tuple[int, ...]
 """A tuple with one item for each feature. Its length is part of its type, so kernels are compiled for it."""
-
-_kernel = functools.partial(numba.njit, cache=True, fastmath=True, error_model="numpy")
 
 
 @intrinsic
@@ -46,7 +45,25 @@ def _add_row(context: Any, target: Any, target_row: Any, source: Any, source_row
     return numba.void(target, numba.intp, source, numba.intp, numba.float32, width), emit
 
 
-@_kernel
+@intrinsic
+def _prefetch_row(context: Any, table: Any, row: Any, width: Any) -> Any:
+    """Start to bring a row into the cache, without waiting for it. Tables of single floats gain nothing from that."""
+    features, int32 = len(width), ir.IntType(32)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        if features == 1:
+            return
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address = builder.gep(data, [builder.mul(values[1], values[1].type(features))])
+        kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
+        to_read, every_cache, as_data = int32(0), int32(3), int32(1)
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(prefetch, [address, to_read, every_cache, as_data])
+
+    return numba.void(table, numba.intp, width), emit
+
+
+@kernel
 def _locate(
     axes: NDArray, start: int, count: int, scale: float, level: NDArray, index: NDArray, fraction: NDArray
 ) -> None:
@@ -74,7 +91,7 @@ def _locate(
                 index[corner, n] = offset + ((row ^ u32((cell[2, n] + dk) * u32(PRIMES[1]))) & u32(size - 1))
 
 
-@_kernel
+@kernel
 def _weigh(fraction: NDArray, count: int, weights: NDArray) -> None:
     """Fill `weights` (8, n) with the corners' trilinear weights."""
     for corner in range(8):
@@ -85,12 +102,12 @@ def _weigh(fraction: NDArray, count: int, weights: NDArray) -> None:
             weights[corner, n] = abs((one - i - x) * (one - j - y) * (one - k - z))
 
 
-@_kernel
+@kernel
 def _scratch() -> tuple[NDArray, NDArray, NDArray]:
     return np.empty((8, BLOCK), np.uint32), np.empty((3, BLOCK), np.float32), np.empty((8, BLOCK), np.float32)
 
 
-@_kernel(parallel=True)
+@kernel(parallel=True)
 def _gather(axes: NDArray, table: NDArray, scales: NDArray, layout: NDArray, width: Width, out: NDArray) -> None:
     """Add each point's interpolated features into `out` (points, levels, features)."""
     points, levels = axes.shape[1], len(scales)
@@ -100,12 +117,13 @@ def _gather(axes: NDArray, table: NDArray, scales: NDArray, layout: NDArray, wid
             start, count = block * BLOCK, min(BLOCK, points - block * BLOCK)
             _locate(axes, start, count, scales[level], layout[level], index, fraction)
             _weigh(fraction, count, weights)
-            for corner in range(8):
-                for n in range(count):
+            for n in range(count):
+                for corner in range(8):
+                    _prefetch_row(table, index[corner, min(n + LOOK_AHEAD, count - 1)], width)
                     _add_row(out, (start + n) * levels + level, table, index[corner, n], weights[corner, n], width)
 
 
-@_kernel(parallel=True)
+@kernel(parallel=True)
 def _scatter(axes: NDArray, grad: NDArray, scales: NDArray, layout: NDArray, width: Width, table_grad: NDArray) -> None:
     """Fill the table's gradient from `grad` (points, levels, features)."""
     points, levels = axes.shape[1], len(scales)
@@ -116,14 +134,15 @@ def _scatter(axes: NDArray, grad: NDArray, scales: NDArray, layout: NDArray, wid
             count = min(BLOCK, points - start)
             _locate(axes, start, count, scales[level], layout[level], index, fraction)
             _weigh(fraction, count, weights)
-            for corner in range(8):
-                for n in range(count):
+            for n in range(count):
+                for corner in range(8):
+                    _prefetch_row(table_grad, index[corner, min(n + LOOK_AHEAD, count - 1)], width)
                     _add_row(
                         table_grad, index[corner, n], grad, (start + n) * levels + level, weights[corner, n], width
                     )
 
 
-@_kernel(parallel=True)
+@kernel(parallel=True)
 def _slopes(
     axes: NDArray, table: NDArray, grad: NDArray, scales: NDArray, layout: NDArray, width: Width, out: NDArray
 ) -> None:
@@ -144,7 +163,7 @@ def _slopes(
                 _add_slope(values, fraction, axis, scales[level], out[axis, start : start + count])
 
 
-@_kernel
+@kernel
 def _add_slope(values: NDArray, fraction: NDArray, axis: int, scale: float, out: NDArray) -> None:
     """Along one axis: the differences across a cell's four edges, interpolated on the other two axes."""
     first, second, one = (axis + 1) % 3, (axis + 2) % 3, np.float32(1)
@@ -156,30 +175,12 @@ def _add_slope(values: NDArray, fraction: NDArray, axis: int, scale: float, out:
             out[n] += scale * weight * (values[low | 1 << axis, n] - values[low, n])
 
 
-@functools.cache
-def _keep_freed_memory() -> None:
-    """Otherwise glibc returns each step's large tensors to the kernel, and a fifth of the time is page faults."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
-
-
-def _follow_torch_threads() -> None:
-    threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    # The two share one OpenMP runtime, whose thread count numba resets when it starts.
-    if torch.get_num_threads() != threads:
-        torch.set_num_threads(threads)
-
-
 class CpuLookup(torch.autograd.Function):
     """`hashgrid.lookup` for float32 CPU tensors and points inside the unit cube."""
 
     @staticmethod
     def forward(ctx: Any, points: Tensor, table: Tensor, scales: Tensor, layout: Tensor) -> Tensor:
-        _keep_freed_memory()
-        _follow_torch_threads()
+        prepare_cpu()
         axes, width = points.detach().T.contiguous(), (0,) * table.shape[1]
         out = torch.zeros(len(points), len(scales) * len(width))
         _gather(axes.numpy(), table.detach().numpy(), scales.numpy(), layout.numpy(), width, out.numpy())

@@ -1,11 +1,17 @@
 """The expandable MLP and the frequency encoding that feeds it."""
 
+from collections.abc import Callable
+
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import conv2d, linear
 
 from iwnerf_ns.field.architecture import Carrier
+
+Mix = Callable[[Float[Tensor, "rays samples"]], Float[Tensor, "rays width"]]
+"""Sums each ray's samples' features, weighted by their shares."""
+ONEDNN_BATCH = 16
 
 
 def frequency_encode(vectors: Float[Tensor, "n 3"], octaves: int) -> Float[Tensor, "n width"]:
@@ -24,6 +30,31 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def dense(inputs: Float[Tensor, "*batch columns"], matrix: Float[Tensor, "rows columns"]) -> Tensor:
+    """inputs matrix^T, in the dtype of `inputs`.
+
+    For float32 on a CPU, `linear` uses MKL, which runs at half speed on AMD's. A batch of 1 x 1 convolutions is the same
+    product, and uses oneDNN.
+    """
+    matrix, count = matrix.to(inputs.dtype), inputs.shape[:-1].numel()
+    if not inputs.is_cpu or inputs.dtype != torch.float32 or torch.compiler.is_compiling():
+        return linear(inputs, matrix)
+    if not count or count % ONEDNN_BATCH:
+        return linear(inputs, matrix)
+    images = inputs.reshape(ONEDNN_BATCH, count // ONEDNN_BATCH, 1, inputs.shape[-1]).movedim(-1, 1)
+    return conv2d(images, matrix[..., None, None]).movedim(1, -1).reshape(*inputs.shape[:-1], len(matrix))
+
+
+def heads(activations: Float[Tensor, "rays samples width"], head: Float[Tensor, "4 width"]) -> tuple[Tensor, Mix]:
+    """What the trunk's features, relu(activations), are used for: features head^T (rays, samples, 4), and their mix."""
+    features = activations.relu()
+
+    def mix(shares: Tensor) -> Tensor:
+        return (shares.to(features.dtype)[:, None] @ features)[:, 0]
+
+    return linear(features, head.to(features.dtype)).float(), mix
+
+
 class ExpandableMLP(nn.Module):
     """A ReLU MLP in two parts: `trunk` runs on every sample and `shade` on a ray's composited features.
 
@@ -37,24 +68,20 @@ class ExpandableMLP(nn.Module):
             [(name, torch.randn(shape) * carrier.sigma(name)) for name, shape in carrier.shapes(widths).items()]
         )
 
-    def _apply_matrix(self, name: str, inputs: Tensor) -> Tensor:
-        return linear(inputs, self.weights[name].to(inputs.dtype))
-
-    def trunk(self, encoded: Float[Tensor, "n inputs"]) -> tuple[Float[Tensor, "n 4"], Float[Tensor, "n width"]]:
-        """Each sample's log density and diffuse colour logits, and its features."""
-        hidden = encoded
-        for index in range(self.carrier.density_depth):
-            hidden = self._apply_matrix(f"layer{index}", hidden)
+    def trunk(self, encoded: Float[Tensor, "rays samples inputs"]) -> Float[Tensor, "rays samples width"]:
+        """The last per-sample layer's activations, before their ReLU."""
+        activations = dense(encoded, self.weights["layer0"])
+        for index in range(1, self.carrier.density_depth):
+            activations = dense(activations.relu(), self.weights[f"layer{index}"])
             if index == self.carrier.skip_layer:
-                hidden = hidden + self._apply_matrix("skip", encoded)
-            hidden = hidden.relu_()
-        return self._apply_matrix("density", hidden).float(), hidden
+                activations = activations + dense(encoded, self.weights["skip"])
+        return activations
 
     def shade(self, hidden: Float[Tensor, "rays width"], view: Float[Tensor, "rays view"]) -> Float[Tensor, "rays 3"]:
         """Each ray's colour logits, to be added to the diffuse ones."""
         for index in range(self.carrier.density_depth, self.carrier.depth):
-            hidden = self._apply_matrix(f"layer{index}", hidden)
+            hidden = dense(hidden, self.weights[f"layer{index}"])
             if index == self.carrier.density_depth:
-                hidden = hidden + self._apply_matrix("view", view.to(hidden.dtype))
-            hidden = hidden.relu_()
-        return self._apply_matrix("color", hidden.float())
+                hidden = hidden + dense(view.to(hidden.dtype), self.weights["view"])
+            hidden = hidden.relu()
+        return linear(hidden.float(), self.weights["color"])

@@ -9,11 +9,11 @@ from jaxtyping import Float
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from iwnerf_ns.field import volume
+from iwnerf_ns.field import backend, volume
 from iwnerf_ns.field.architecture import DIRECTION_OCTAVES, Architecture, Space
 from iwnerf_ns.field.backend import Implementation
 from iwnerf_ns.field.hashgrid import HashGrid
-from iwnerf_ns.field.mlp import ExpandableMLP, fast_dtype, frequency_encode
+from iwnerf_ns.field.mlp import ExpandableMLP, Mix, fast_dtype, frequency_encode, heads
 from iwnerf_ns.field.warp import warp_for
 from iwnerf_ns.geometry.camera import View
 from iwnerf_ns.geometry.shots import Shot
@@ -96,8 +96,8 @@ class Volume(nn.Module):
         """A cheap estimate of the log density at points of the unit cube."""
         raise NotImplementedError
 
-    def query(self, points: Float[Tensor, "n 3"]) -> tuple[Float[Tensor, "n 4"], Float[Tensor, "n width"] | None]:
-        """Log density and diffuse colour logits at points of the unit cube, and features for `shade`, if any."""
+    def query(self, points: Float[Tensor, "rays samples 3"]) -> tuple[Float[Tensor, "rays samples 4"], Mix | None]:
+        """Log density and diffuse colour logits at points of the unit cube, and their features' mix, if any."""
         raise NotImplementedError
 
     def shade(self, features: Float[Tensor, "rays width"], directions: Rays) -> Float[Tensor, "rays 3"]:
@@ -106,7 +106,9 @@ class Volume(nn.Module):
 
     def _points(self, origins: Rays, directions: Rays, span: Span, edges: volume.Edges) -> Tensor:
         distances = self.warp.distances(volume.midpoints(edges), span.near, span.far)
-        return self.warp(torch.addcmul(origins[:, None], directions[:, None], distances[..., None]))
+        # Each axis is contiguous in memory, so that the warp's arithmetic runs on whole vectors.
+        axes = torch.addcmul(origins.T.contiguous()[..., None], directions.T.contiguous()[..., None], distances)
+        return self.warp(axes.movedim(0, -1))
 
     def _weigh(self, log_density: Tensor, span: Span, edges: volume.Edges) -> Samples:
         log_density, length = log_density.view(len(edges), -1), self.warp.length(span.near, span.far)
@@ -130,17 +132,16 @@ class Volume(nn.Module):
             rays: With `points` of (rays, samples, 3).
         """
         directions, span, edges, points = rays
-        outputs, features = self.query(points.flatten(0, 1))
-        samples = self._weigh(outputs[:, 0], span, edges)
+        outputs, mix = self.query(points)
+        samples = self._weigh(outputs[..., 0], span, edges)
         weights = samples.weights
         opacity = weights.sum(-1, keepdim=True)
-        shares = (weights / (opacity + 1e-4))[..., None]
-        color = diffuse = (shares * outputs[:, 1:].sigmoid().view(*weights.shape, 3)).sum(1)
-        if features is not None:
-            mixed = (shares.to(features.dtype).mT @ features.view(*weights.shape, -1))[:, 0]
-            color = (diffuse.logit(1e-3) + self.shade(mixed, directions)).sigmoid()
+        shares = weights / (opacity + 1e-4)
+        color = diffuse = (shares[:, None] * outputs.mT[:, 1:].contiguous().sigmoid()).sum(-1)
+        if mix is not None:
+            color = (diffuse.logit(1e-3) + self.shade(mix(shares), directions)).sigmoid()
         median = volume.invert_cdf(edges, weights.detach() + 1e-8, torch.full_like(opacity, 0.5))
-        mean = (shares[..., 0].detach() * volume.midpoints(edges)).sum(-1, keepdim=True)
+        mean = (shares.detach() * volume.midpoints(edges)).sum(-1, keepdim=True)
         depth, mean_depth = self.warp.distances(torch.cat([median, mean], -1), span.near, span.far).split(1, -1)
         return Rendering(color, opacity, depth, mean_depth, diffuse), samples
 
@@ -229,6 +230,7 @@ class Scene(Volume):
     ) -> None:
         super().__init__(space, architecture.proposal_samples, architecture.samples, architecture.dilation)
         self.architecture = architecture
+        self.implementation = implementation
         self.mixed_precision = mixed_precision
         self.grid = HashGrid(architecture.grid, implementation, blank) if architecture.encoding == "hash" else None
         self.proposal = HashGrid(architecture.proposal, implementation, blank)
@@ -242,12 +244,19 @@ class Scene(Volume):
         return self
 
     def propose(self, points: Tensor) -> Tensor:
-        return self.proposal(points).sum(-1) * PROPOSAL_GAIN
+        return sum(self.proposal(points).unbind(-1)) * PROPOSAL_GAIN
 
-    def query(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        encoded = self.grid(points) if self.grid else frequency_encode(points * 2 - 1, self.architecture.octaves)
-        outputs, features = self.mlp.trunk(encoded.to(self._fast_dtype) if self.mixed_precision else encoded)
-        return torch.cat([outputs[:, :1] * DENSITY_GAIN, outputs[:, 1:]], -1), features
+    def query(self, points: Tensor) -> tuple[Tensor, Mix]:
+        flat = points.flatten(0, 1)
+        encoded = self.grid(flat) if self.grid else frequency_encode(flat * 2 - 1, self.architecture.octaves)
+        encoded = encoded.to(self._fast_dtype) if self.mixed_precision else encoded
+        encoded, head = encoded.unflatten(0, points.shape[:2]), self.mlp.weights["density"]
+        head = torch.cat([head[:1] * DENSITY_GAIN, head[1:]])
+        if backend.is_numba(self.implementation, points.device):
+            from iwnerf_ns.field.heads_cpu import cpu_heads
+
+            return cpu_heads(self.mlp.trunk, encoded, head)
+        return heads(self.mlp.trunk(encoded), head)
 
     def shade(self, features: Tensor, directions: Tensor) -> Tensor:
         return self.mlp.shade(features, frequency_encode(directions, DIRECTION_OCTAVES))

@@ -42,7 +42,8 @@ class HiddenVolume(Volume):
     @torch.no_grad()
     def bake(self) -> None:
         axis = (torch.arange(CELLS, device=self.baked.device) + 0.5) / CELLS
-        density = torch.cat([self.query(part)[0][:, 0] for part in torch.cartesian_prod(axis, axis, axis).split(4096)])
+        centres = torch.cartesian_prod(axis, axis, axis).view(CELLS, 1, -1, 3)
+        density = torch.cat([self.query(layer)[0][..., 0] for layer in centres])
         # Widened, so that thin parts between the cells' centres are found; capped, so that a ray which
         # only grazes the widened part still samples what lies behind.
         self.baked = max_pool3d(density.view(1, CELLS, CELLS, CELLS), 3, 1, 1)[0].clamp(max=2.3)
@@ -51,8 +52,8 @@ class HiddenVolume(Volume):
         return self.baked[(points * CELLS).long().clamp(0, CELLS - 1).unbind(-1)]
 
     def query(self, points: Tensor) -> tuple[Tensor, None]:
-        outputs = self.function(points * UNITS).view(-1, 4) - 0.5
-        return torch.cat([outputs[:, :1] * 4.0, outputs[:, 1:] * 4], -1), None
+        outputs = self.function(points.flatten(0, 1) * UNITS).view(*points.shape[:2], 4)
+        return 4 * (outputs - 0.5), None
 
 
 def scene_objective(space: Space, photos: list[tuple[View, Pixels]], device: str) -> Objective:

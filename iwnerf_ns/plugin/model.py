@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from nerfstudio.data.scene_box import OrientedBox
 from nerfstudio.models.base_model import Model, ModelConfig
 from nerfstudio.utils import colormaps
 from torch import Tensor, nn
+from torch.compiler import is_compiling
 from torch.nn.functional import huber_loss, mse_loss
 from tyro.conf import Suppress
 
@@ -137,9 +138,9 @@ class IwModel(Model):
         losses["haze_loss"] = HAZE_WEIGHT * (excess + 0.3 * rendering.opacity * (batch.alpha == 0)).mean()
         diffuse = rendering._replace(color=rendering.diffuse).over(batch.background)
         losses["diffuse_loss"] = DIFFUSE_WEIGHT * mse_loss(diffuse, batch.target)
-        losses["interlevel_loss"] = backend.recomputed(
-            volume.proposal_loss, proposal.edges, proposal.weights, samples.edges, samples.weights
-        )
+        # Compiled, its 64-bit indices would be kept for the backward pass; uncompiled, working them out again is slow.
+        interlevel = partial(backend.recomputed, volume.proposal_loss) if is_compiling() else volume.proposal_loss
+        losses["interlevel_loss"] = interlevel(proposal.edges, proposal.weights, samples.edges, samples.weights)
         distortion = volume.distortion_loss(samples.edges, samples.weights)
         losses["distortion_loss"] = self.config.distortion_loss_mult * self.scene.maturity * distortion
         if self.scene.grid is None:

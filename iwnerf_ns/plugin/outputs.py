@@ -69,6 +69,6 @@ def _normals(scene: Volume, rays: RayBundle, depth: Tensor, solid: Tensor) -> Te
     surface = rays.origins + rays.directions * depth
     for chosen in solid.nonzero()[:, 0].split(NORMALS_PER_CHUNK) if solid.any() else ():
         points = surface[chosen, None] + axes * NORMAL_STEP * depth[chosen, None]
-        density = scene.query(scene.warp(points).view(-1, 3))[0][:, 0].view(-1, 2, 3)
+        density = scene.query(scene.warp(points).view(-1, 6, 3))[0][..., 0].view(-1, 2, 3)
         normals[chosen] = normalize(density[:, 1] - density[:, 0], dim=-1).clamp(-1, 1)
     return normals
