@@ -26,7 +26,7 @@ def _both(bench: Bench) -> dict[str, Bench]:
 
 
 def step_times(bench: Bench, scene: str) -> dict:
-    """Median milliseconds, with the weight mark."""
+    """Median milliseconds, with both marks."""
     with ExitStack() as stack:
         timers = {}
         for name, own in _both(bench).items():

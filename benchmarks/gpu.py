@@ -71,9 +71,10 @@ def pace(trainer: Any, bench: Bench) -> dict[str, float]:
 
 
 def nerfacto(bench: Bench, scene: str, steps: int) -> Any:
-    from iwnerf_ns.attacks.nerfacto import train_nerfacto
+    from iwnerf_ns.attacks.nerfacto import nerfacto_config, train_nerfacto
 
-    return train_nerfacto(bench.scenes / scene, Path(tempfile.mkdtemp(dir=bench.work)), steps, small=bench.tiny)
+    folder = Path(tempfile.mkdtemp(dir=bench.work))
+    return train_nerfacto(nerfacto_config(bench.scenes / scene, folder, steps, small=bench.tiny))
 
 
 def nerfacto_quality(bench: Bench, scene: str) -> None:

@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+import curves
+import earlier
 import tyro
 
 import attacks
@@ -23,7 +25,8 @@ SECTIONS = {
     "cost": quality.cost_of_marks,
     "media": quality.hidden_scene,
     "paper": quality.paper_carrier,
-    "nerfacto": speed.against_nerfacto,
+    "nerfacto": curves.against_nerfacto,
+    "baseline": earlier.against_baseline,
     "gpu": gpu.everything,
     "step-cost": gpu.step_costs,
     "commands": speed.commands,
@@ -43,11 +46,12 @@ SECTIONS = {
     "across-kinds": splats.across_kinds,
     "wrong-points": false_proofs.wrong_points,
 }
+NEED_MORE = ("gpu", "earlier-captures", "baseline", "web-viewer")
 
 
 def main(bench: Annotated[Bench, tyro.conf.arg(name="")], sections: tyro.conf.Positional[tuple[str, ...]] = ()) -> None:
     """Run these sections, or all that need no GPU, baseline or npm package. Results are kept in WORK/results."""
-    for name in sections or [name for name in SECTIONS if name not in ("gpu", "earlier-captures", "web-viewer")]:
+    for name in sections or [name for name in SECTIONS if name not in NEED_MORE]:
         SECTIONS[name](bench)
 
 

@@ -1,4 +1,4 @@
-"""Time and memory: beside stock nerfacto, through every command, and on inputs ten times the usual size."""
+"""Time and memory: through every command, and on inputs ten times the usual size."""
 
 import json
 import tempfile
@@ -19,7 +19,6 @@ from bench import Bench
 from false_proofs import secrets
 
 GPU = torch.cuda.is_available()
-NERFACTO_STEPS = 15
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -40,68 +39,6 @@ def trainer_for(bench: Bench, data: Path, scratch: str, steps: int, marked: bool
     config = replace(preset(bench.method), output_dir=Path(tempfile.mkdtemp(dir=scratch)), max_num_iterations=steps)
     config.pipeline.datamanager.data, config.pipeline.model.implementation = data, implementation
     return train(replace(config, **(marks if marked else {"unmarked": True})))
-
-
-def measure_trainer(trainer: object, timed_steps: int) -> dict:
-    """Test PSNR, rendering speed and step time, by the same calls for either method."""
-    pipeline, scores = trainer.pipeline.eval(), []
-    dataset = pipeline.datamanager.eval_dataset
-    stride, rays, rendering = 4, 0, 0.0
-    for index in range(2):
-        bundle = (
-            dataset.cameras[index : index + 1].to(pipeline.device).generate_rays(0, keep_shape=True)[::stride, ::stride]
-        )
-        start = time.perf_counter()
-        rgb = pipeline.model.get_outputs_for_camera_ray_bundle(bundle)["rgb"].cpu()
-        rays, rendering = rays + len(bundle), rendering + time.perf_counter() - start
-        scores.append(-10 * float((rgb - dataset[index]["image"][::stride, ::stride]).square().mean().log10()))
-    pipeline.train()
-    step = seconds(lambda: trainer.train_iteration(trainer.step), timed_steps)
-    return {
-        "psnr": np.mean(scores),
-        "render_rays_per_s": rays / rendering,
-        "step_ms": 1000 * step,
-        "train_rays_per_s": pipeline.datamanager.get_train_rays_per_batch() / step,
-    }
-
-
-def whole_commands(bench: Bench, data: Path, scratch: Path, steps: int) -> tuple[dict, dict]:
-    """Each method in a new process, with nothing compiled beforehand, and ours with its full watermark fit."""
-    code = (
-        "import sys, pathlib; from iwnerf_ns.attacks.nerfacto import train_nerfacto;"
-        f"train_nerfacto(*map(pathlib.Path, sys.argv[1:]), {NERFACTO_STEPS})"
-    )
-    cold = {name: scratch / name for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "NUMBA_CACHE_DIR")}
-    flags = ["--watermark", bench.logo, "--key", scratch / "cold.iwkey", "--max-num-iterations", steps, "--vis", "none"]
-    return (
-        bench.run("python", "-c", code, data, scratch / "cold", **cold),
-        bench.run("ns-train", bench.method, "--data", data, "--output-dir", scratch / "cold", *flags, **cold),
-    )
-
-
-def against_nerfacto(bench: Bench) -> None:
-    """On a CPU. Ours doubles its steps until it is at least as good as nerfacto."""
-    from iwnerf_ns.attacks.nerfacto import train_nerfacto
-
-    def timed(train: Callable[[], object], timed_steps: int) -> dict:
-        start = time.perf_counter()
-        trainer = train()
-        return {"seconds": time.perf_counter() - start} | measure_trainer(trainer, timed_steps)
-
-    def measure(scene: str) -> dict:
-        data, steps = bench.scenes / scene, 400
-        with tempfile.TemporaryDirectory() as scratch:
-            stock = timed(partial(train_nerfacto, data, Path(scratch), NERFACTO_STEPS), 2)
-            while (ours := timed(partial(trainer_for, bench, data, scratch, steps), 128))["psnr"] < stock["psnr"]:
-                if steps > 16000:
-                    break
-                steps *= 2
-            twin = timed(partial(trainer_for, bench, data, scratch, steps, marked=False), 128)
-            stock["cold"], ours["cold"] = whole_commands(bench, data, Path(scratch), steps)
-        stock |= {"steps": NERFACTO_STEPS}
-        return {"nerfacto": stock, "ours": ours | {"steps": steps}, "unmarked": twin}
-
-    bench.once("nerfacto-chair", partial(measure, "chair"))
 
 
 def commands(bench: Bench) -> None:

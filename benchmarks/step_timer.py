@@ -15,7 +15,7 @@ WARM_UP, STEPS = 60, 8
 def main(method: str, data: str, logo: str, rays: str) -> None:
     """For each line of input, "bfloat16" or "float32", prints the mean milliseconds of a few steps."""
     with tempfile.TemporaryDirectory() as scratch:
-        marks = {"watermark": Path(logo), "key": Path(scratch, "k.iwkey"), "watermark_steps": 8, "radiance_strength": 0}
+        marks = {"watermark": Path(logo), "key": Path(scratch, "k.iwkey"), "watermark_steps": 8}
         config = replace(preset(method), output_dir=Path(scratch), max_num_iterations=WARM_UP, **marks)
         config.pipeline.datamanager.data, config.pipeline.datamanager.train_num_rays_per_batch = Path(data), int(rays)
         trainer = train(config)

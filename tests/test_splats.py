@@ -10,6 +10,7 @@ import pytest
 from conftest import made_once
 from PIL import Image
 from scipy import stats
+from scipy.spatial.transform import Rotation
 
 import iwnerf_ns
 from iwnerf_ns.attacks.plan import Plan
@@ -20,6 +21,7 @@ from iwnerf_ns.evidence.colors import ColorTest
 from iwnerf_ns.evidence.watermark import psnr
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.marks.record import find_records
+from iwnerf_ns.points.cloud import joined
 from iwnerf_ns.points.formats.files import SplatFile
 
 import synthetic
@@ -119,6 +121,22 @@ def test_a_screenshot_is_proven_on_any_backdrop(stamped, tmp_path):
         Image.fromarray(asset.shot(asset.cameras[7]).over((0.1, 0.1, 0.15)).pixels).save(tmp_path / "a.png")
         report = iwnerf_ns.extract(tmp_path / "a.png", stamped.keys)
         assert named(report) == expected and report.radiance
+        if expected:
+            wrong = wrong_key(stamped.keys / "owner.iwkey", tmp_path)
+            assert iwnerf_ns.extract(tmp_path / "a.png", wrong).outcome == "not-found"
+
+
+def test_a_splat_whose_gaussians_are_all_new_is_tested_by_its_renders(stamped, tmp_path):
+    def refitted(path):
+        """Each is moved along its longest axis by more than the gaps between them."""
+        old = Asset.open(path).cloud
+        along = Rotation.from_quat(old.unit_rotations()).apply(old.scales * (old.scales >= old.scales.max(1)[:, None]))
+        halves = [replace(old, places=old.places + side * along, scales=0.9 * old.scales) for side in (-0.7, 0.7)]
+        return iwnerf_ns.extract(SplatFile.of(joined(*halves), "ply").write(tmp_path, "new.ply"), stamped.keys)
+
+    report, control = refitted(stamped.copies["A"]), refitted(stamped.master)
+    assert named(report) == ["A"] and "render" in report.radiance.views[0]
+    assert control.outcome == "not-found" and "render" in control.radiance.views[0]
 
 
 @pytest.mark.parametrize("method", ["mean", "patchwork"])

@@ -70,13 +70,12 @@ class Distill(Filters, OnRenders):
             return Model(replace(trained(config), training=Training(test=photos)))
 
     def _into_nerfacto(self, model: Model, folder: Path) -> Leak:
-        from iwnerf_ns.attacks.nerfacto import train_nerfacto
+        from iwnerf_ns.attacks.nerfacto import nerfacto_config, train_nerfacto
 
         self.write_dataset(model, folder / "dataset")
         small = not torch.cuda.is_available()
-        pipeline = train_nerfacto(
-            folder / "dataset", folder / "runs", self.steps, small=small, refine_poses=False
-        ).pipeline
+        config = nerfacto_config(folder / "dataset", folder / "runs", self.steps, small=small, refine_poses=False)
+        pipeline = train_nerfacto(config).pipeline
         manager = pipeline.eval().datamanager
 
         def render(cameras: Cameras, index: int) -> Pixels:

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 import torchvision
 from nerfstudio.data.datamanagers.base_datamanager import VanillaDataManagerConfig
-from nerfstudio.engine.trainer import Trainer
+from nerfstudio.engine.trainer import Trainer, TrainerConfig
 
 from iwnerf_ns.capture.layouts import find_layout
 from iwnerf_ns.plugin.data.parsers import AutoDataParserConfig
@@ -40,9 +40,9 @@ SMALL_SETTINGS = {
 """Stock nerfacto takes seconds a step on a CPU; these are its own options, turned down."""
 
 
-def train_nerfacto(
+def nerfacto_config(
     data: Path, output_dir: Path, steps: int, *, small: bool = False, refine_poses: bool = True
-) -> Trainer:
+) -> TrainerConfig:
     from nerfstudio.configs.method_configs import method_configs
 
     config = replace(copy.deepcopy(method_configs["nerfacto"]), output_dir=output_dir, max_num_iterations=steps)
@@ -61,6 +61,10 @@ def train_nerfacto(
         config.pipeline.datamanager.train_num_rays_per_batch = 1024
         for group in config.optimizers.values():
             group["scheduler"].max_steps, group["scheduler"].lr_final = steps, group["optimizer"].lr / 5
+    return config
+
+
+def train_nerfacto(config: TrainerConfig) -> Trainer:
     # nerfacto's constructor downloads AlexNet for LPIPS, which is never computed here. A blank one keeps it offline.
     hub = torch.hub.get_dir()
     with tempfile.TemporaryDirectory() as scratch:

@@ -15,6 +15,9 @@ from iwnerf_ns.locate.landmarks import Landmarks
 from iwnerf_ns.locate.overlay import Overlay
 from iwnerf_ns.marks.record import Record, Statement
 
+FAINTEST_SHOWN = 0.002
+"""With less of the pattern, a report's picture would be the bare master."""
+
 
 class MasterReader:
     """It reads what a picture holds beyond the master."""
@@ -55,9 +58,8 @@ class MasterReader:
         return self._share_of_stamp(reading.amplitude(self._mark.pattern(label)), label)
 
     def owners_view(self, shot: Shot, label: str) -> Pixels:
-        points = self.scene.to_cube(shot.points())
-        offsets = self._mark.pattern(label).offsets(points.reshape(-1, 3)).reshape(points.shape)
-        return to_pixels(shot.colors + self._amplitude * offsets * shot.opacity[..., None])
+        offsets = self._mark.pattern(label).offsets(self.scene.to_cube(shot.points()))
+        return to_pixels(shot.colors + max(self._amplitude, FAINTEST_SHOWN) * offsets * shot.opacity[..., None])
 
 
 class NerfReader(MasterReader):

@@ -1,8 +1,10 @@
 """Every picture is searched for every scene, and each scene keeps its own shortlist. Only those are tested."""
 
+import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 import cv2
 
@@ -32,8 +34,10 @@ class Shortlist:
         self._ranked: list[tuple[float, Candidate]] = []
         self._in_file: list[Sighting] = []
 
-    def offer(self, found: list[Sighting]) -> None:
+    def offer(self, found: list[Sighting]) -> list[Sighting]:
+        """Returns those that it keeps, for now."""
         self._in_file = sorted(self._in_file + found, key=lambda each: -each.score)[:SHORTLIST]
+        return [sighting for sighting in found if sighting in self._in_file]
 
     def close_file(self, file: str) -> None:
         """A file's further sightings count for less, so that one long video does not crowd out all else."""
@@ -58,6 +62,8 @@ class Search:
         self._pool = ThreadPoolExecutor(self._workers)
         self._pending: deque[Future[list[list[Sighting]]] | str] = deque()
         """Searches under way, with a file's name after its last."""
+        self._scratch = tempfile.TemporaryDirectory(prefix="iw-nerf-")
+        """Holds the shortlists' pictures, which in memory would grow with the keyring."""
         self.problems = case.problems(case.keys)
         for record in case.color_records(case.keys):
             try:
@@ -88,21 +94,25 @@ class Search:
     def _rank(self, leaving: int) -> None:
         while len(self._pending) > leaving:
             earliest = self._pending.popleft()
-            for number, shortlist in enumerate(self._shortlists):
-                if isinstance(earliest, str):
+            if isinstance(earliest, str):
+                for shortlist in self._shortlists:
                     shortlist.close_file(earliest)
-                else:
-                    shortlist.offer(earliest.result()[number])
+                continue
+            offers = zip(self._shortlists, earliest.result(), strict=True)
+            if kept := [sighting for shortlist, found in offers for sighting in shortlist.offer(found)]:
+                kept[0].picture.move_to_disk(Path(self._scratch.name))
 
     def test(self) -> Iterator[Evidence]:
         self._rank(leaving=0)
         self._pool.shutdown()
         yield from (keyring_gap(*problem) for problem in self.problems)
-        for shortlist in self._shortlists:
-            try:
-                yield from self._test(shortlist) if shortlist.candidates else ()
-            except InputError as error:
-                yield keyring_gap(error)
+        with self._scratch:
+            while self._shortlists:
+                shortlist = self._shortlists.pop(0)
+                try:
+                    yield from self._test(shortlist) if shortlist.candidates else ()
+                except InputError as error:
+                    yield keyring_gap(error)
 
     def _test(self, shortlist: Shortlist) -> Iterator[Evidence]:
         reader, attempted = open_record(shortlist.record, self._case.labels), set()

@@ -56,7 +56,8 @@ class Pattern:
         return _quantiles().take(draws.reshape(-1, 8)[:, :3])
 
     def offsets(self, points: NDArray) -> NDArray[np.float32]:
-        """The RGB offset (n, 3) at points (n, 3) of the unit cube. Its mean square, over all of space, is 1."""
+        """The RGB offset (..., 3) at points (..., 3) of the unit cube. Its mean square, over all of space, is 1."""
+        shape, points = points.shape, points.reshape(-1, 3)
         offsets = np.zeros((len(points), 3), np.float32)
         # Trilinear interpolation keeps (2/3)^3 of the nodes' variance.
         power = (2 / 3) ** 3 * sum(np.square(np.diag(each.gains) @ TO_RGB).sum() / 3 for each in self.lattices)
@@ -66,7 +67,7 @@ class Pattern:
                 between = interpolation(points[chunk], lattice.cell)
                 colors = self.values(index, between.nodes) * lattice.gains @ TO_RGB / np.sqrt(power)
                 offsets[chunk] += between.weights @ colors.astype(np.float32)
-        return offsets
+        return offsets.reshape(shape)
 
 
 @dataclass(frozen=True)

@@ -31,13 +31,11 @@ class Reading:
             Trace.of(points[tested], residual.weighted[tested], lattices), points, residual.luma, tested & matched
         )
 
-    def offsets(self, pattern: Pattern) -> NDArray[np.float32]:
-        """The pattern as this picture would show it, in RGB."""
-        return pattern.offsets(self.points.reshape(-1, 3)).reshape(self.points.shape)
-
 
 def amplitude(readings: list[Reading], pattern: Pattern) -> float:
     """How much of `pattern` these pictures hold, as a root mean square in RGB from 0 to 1."""
-    sums = [pattern_amplitude(each.luma, in_levels(each.offsets(pattern))[..., 0], each.tested) for each in readings]
+    sums = [
+        pattern_amplitude(each.luma, in_levels(pattern.offsets(each.points))[..., 0], each.tested) for each in readings
+    ]
     shared, own = np.sum(sums, 0)
     return float(shared / own) if own > 0 else 0.0

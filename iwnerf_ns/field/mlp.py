@@ -33,8 +33,8 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 def dense(inputs: Float[Tensor, "*batch columns"], matrix: Float[Tensor, "rows columns"]) -> Tensor:
     """inputs matrix^T, in the dtype of `inputs`.
 
-    For float32 on a CPU, `linear` uses MKL, which runs at half speed on AMD's. A batch of 1 x 1 convolutions is the same
-    product, and uses oneDNN.
+    For float32 on a CPU, `linear` uses MKL, which runs at half speed on AMD's. A batch of 1 x 1 convolutions is the
+    same product, and uses oneDNN.
     """
     matrix, count = matrix.to(inputs.dtype), inputs.shape[:-1].numel()
     if not inputs.is_cpu or inputs.dtype != torch.float32 or torch.compiler.is_compiling():

@@ -24,7 +24,7 @@ def store_record(saved: Checkpoint, key: Key, weights_z: float) -> Record:
         if not (readings and is_proven(readings[-1].log10_p)):
             raise InputError(f"the colour mark of {saved.source} does not verify; resume it, which stamps it")
         scale, snr = readings[-1].scale, [reading.snr for reading in readings]
-        landmarks = Landmarks.in_views(landmark_views(views), scene.shoot).table.tobytes()
+        landmarks = Landmarks.in_shots(map(scene.shoot, landmark_views(views))).table.tobytes()
     frame = msgspec.json.encode([header.space, header.train])
     model_hash, landmarks_hash, frame_hash = (hashlib.sha256(data).hexdigest() for data in (model, landmarks, frame))
     statement = Format1Statement(now(), model_hash, landmarks_hash, frame_hash, scale, weights_z, tuple(snr))

@@ -1,10 +1,13 @@
 """The files that another one names, such as a mesh's texture. Only those in the same download are ever found."""
 
+import functools
 import posixpath
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote
 
+NEEDED_SUFFIXES = (".mtl", ".bin", ".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif")
+"""Materials, buffers and textures. A suspect that named any other file would get its hash into the report."""
 Listing = dict[str, Path]
 """By their paths within one folder or archive."""
 
@@ -23,22 +26,24 @@ class Companions:
     def find(self, written: str) -> Path:
         """Tools write Windows paths, absolute paths, URL escapes and other cases; each is tried beside the file too."""
         listing = self._listing()
-        by_folded = {name.casefold(): name for name in listing}
         relative = written.strip().strip('"').replace("\\", "/")
         for each in (relative, unquote(relative), posixpath.basename(relative)):
             path = posixpath.normpath(posixpath.join(self._folder, each))
-            if name := path if path in listing else by_folded.get(path.casefold()):
+            in_any_case = (name for name in listing if name.casefold() == path.casefold())
+            if name := path if path in listing else next(in_any_case, None):
                 self.found[name] = listing[name]
                 return listing[name]
         raise ValueError(f"{posixpath.basename(relative)}, which it needs, is missing")
 
     @classmethod
     def beside(cls, path: Path) -> "Companions":
-        """For a file that was named alone: its folder, and the folders directly in that."""
+        """For a file that was named alone: what it may need in its folder, and in the folders directly in that."""
 
+        @functools.cache
         def listing() -> Listing:
             near = [*path.parent.glob("*"), *path.parent.glob("*/*")]
-            plain = (each for each in near if not each.is_symlink() and each.is_file())
+            needed = (each for each in near if each.suffix.lower() in NEEDED_SUFFIXES)
+            plain = (each for each in needed if not each.is_symlink() and each.is_file())
             kept = (each for each in plain if each.parent == path.parent or not each.parent.is_symlink())
             return {each.relative_to(path.parent).as_posix(): each for each in kept}
 

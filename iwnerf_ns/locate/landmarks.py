@@ -1,6 +1,6 @@
 """A scene's landmarks: SIFT features of its own renders, with their places in the world."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -37,13 +37,16 @@ class Landmarks:
         for view in spread_out(cameras, VIEWS):
             surface = float(np.clip(coverage * view.width * view.height / 4, *SURFACE_PIXELS))
             views.append(view.resized(*size_within(view.width, view.height, surface / coverage)))
-        return cls.in_views(views, scene.shoot)
+        return cls.in_shots(map(scene.shoot, views))
 
     @classmethod
-    def in_views(cls, views: list[View], shoot: Callable[[View], Shot], effort: Effort = LANDMARKS) -> "Landmarks":
-        """Each view's features are taken while the next is rendered."""
+    def in_shots(cls, shots: Iterable[Shot], effort: Effort = LANDMARKS) -> "Landmarks":
+        """Each one's features are taken while the next is rendered."""
+        views, tables = [], []
         with ThreadPoolExecutor(1) as pool:
-            tables = [pool.submit(_table, number, shoot(view), effort) for number, view in enumerate(views)]
+            for number, shot in enumerate(shots):
+                views.append(shot.view)
+                tables.append(pool.submit(_table, number, shot, effort))
         return cls(views, np.concatenate([table.result() for table in tables]))
 
     def to_bytes(self) -> bytes:

@@ -1,6 +1,9 @@
 """A picture's likely sightings of a scene, and the way from one to an overlay."""
 
-from dataclasses import dataclass, field, replace
+import uuid
+import weakref
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -17,25 +20,29 @@ from iwnerf_ns.locate.search import Index, Region
 PANORAMA_SLOPE = 1.2
 
 
-@dataclass(frozen=True, eq=False)
 class Picture:
-    pixels: Pixels
-    seconds: float | None = None
-    """For a video's frame."""
-    caption: str = ""
-    """Which of a file's pictures it is."""
-    _features: list[Features] = field(default_factory=list, init=False, repr=False)
+    def __init__(self, pixels: Pixels, seconds: float | None = None, caption: str = "") -> None:
+        """`seconds` is a video frame's time, and `caption` says which of a file's pictures it is."""
+        self.seconds, self.caption, self.size = seconds, caption, (pixels.shape[1], pixels.shape[0])
+        self._pixels: Pixels | Path = pixels
+        self._features: Features | None = None
 
     @property
-    def size(self) -> tuple[int, int]:
-        return self.pixels.shape[1], self.pixels.shape[0]
+    def pixels(self) -> Pixels:
+        return np.load(self._pixels) if isinstance(self._pixels, Path) else self._pixels
 
     @property
     def features(self) -> Features:
         # Before Python 3.12, a cached_property would let only one thread at a time work on any picture.
-        if not self._features:
-            self._features.append(Features.of(self.pixels, STILL if self.seconds is None else FRAME))
-        return self._features[0]
+        if self._features is None:
+            self._features = Features.of(self.pixels, STILL if self.seconds is None else FRAME)
+        return self._features
+
+    def move_to_disk(self, scratch: Path) -> None:
+        """Free its memory. Its file lasts as long as it does."""
+        np.save(path := scratch / f"{uuid.uuid4()}.npy", self.pixels)
+        self._pixels, self._features = path, None
+        weakref.finalize(self, path.unlink, missing_ok=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,11 @@ def new_key_path(key: Key, folder: Path | None = None) -> Path:
     return folder / f"{'-'.join(words)[:60] or 'key'}.{key.id}{SUFFIX}"
 
 
+def keys_so_far() -> list[Key]:
+    """The keyring's, which has none before a studio's first scene."""
+    return load_keys() if any(keyring_folder().glob(f"*{SUFFIX}")) else []
+
+
 def load_keys(source: Path | None = None) -> list[Key]:
     return read_keys(source)[0]
 

@@ -69,21 +69,27 @@ class SplatScene:
         camera = np.ascontiguousarray(np.column_stack([to_camera, -to_camera @ eye]))
         near = max(near, NEAR * self.extent.radius)
         lens = np.array([view.fx, view.fy, view.cx, view.cy, view.width, view.height, near], float)
-        footprints = np.zeros(len(self._places), rasterizer.FOOTPRINT)
+        footprints, depths = np.empty(len(self._places), rasterizer.FOOTPRINT), np.zeros(len(self._places), np.float32)
+        colors = _float32(self.gaussians.colors)
         out = np.tile(np.array([0, 0, 0, 1, 0], np.float32), (view.height, view.width, 1))
 
         def project(part: slice) -> None:
-            shapes = self._places[part], self._axes[part], self._opacities[part]
-            rasterizer.project(*shapes, camera, lens, footprints[part])
+            places, own = self._places[part], (footprints[part], depths[part])
+            rasterizer.project((places, self._axes[part], self._opacities[part]), camera, lens, *own)
+            rasterizer.paint((colors[part], self._harmonics[part], places), eye, *own)
 
         with ThreadPoolExecutor(THREADS) as pool:
             list(pool.map(project, _split(len(footprints))))
-            seen = np.flatnonzero(footprints["depth"])
-            order = seen[np.argsort(footprints["depth"][seen])]
-            looks = _float32(self.gaussians.colors), self._harmonics, self._places
-            ordered = footprints.take(order), order, looks, eye
+            order = _nearest_first(depths)
+            ordered = footprints.take(order), depths.take(order)
             list(pool.map(lambda rows: rasterizer.blend(*ordered, rows.start, out[rows]), _split(view.height)))
         return out
+
+
+def _nearest_first(depths: NDArray[np.float32]) -> NDArray[np.int64]:
+    """The indices of those above 0. Positive floats sort as their bits do, and `sort` is faster than `argsort`."""
+    seen = np.flatnonzero(depths)
+    return np.sort(depths.view(np.int32)[seen].astype(np.int64) << 32 | seen) & 0xFFFFFFFF
 
 
 def _split(count: int) -> list[slice]:

@@ -17,8 +17,8 @@ from iwnerf_ns.field.checkpoint import (
 from iwnerf_ns.files import atomic_write, new_folder
 from iwnerf_ns.format1.record import store_record
 from iwnerf_ns.marks.copies import checked_label, refuse_lookalike
-from iwnerf_ns.marks.key import SUFFIX, Key, now
-from iwnerf_ns.marks.keyring import keyring_folder, load_keys, new_key_path
+from iwnerf_ns.marks.key import Key, now
+from iwnerf_ns.marks.keyring import keyring_folder, keys_so_far, new_key_path
 from iwnerf_ns.marks.record import Format1Statement, Record, Statement
 from iwnerf_ns.stamp.copies import make_copy, tuned_sha256
 from iwnerf_ns.stamp.handover import write_folder
@@ -38,8 +38,9 @@ def release_nerf(path: Path, output_dir: Path, source: Path | None, label: str |
             if saved.header.format == 1 and own.data.colors != "stamped":
                 record, released, content = _format1_copy(owner, saved)
             else:
+                owner.require_released_mlp(saved)
                 record = owner.record or _store_master(owner, saved, source, note)
-                released, content = _copy(replace(owner, record=record), saved, label)
+                released, content = _copy(record, saved, label)
         except InputError as error:
             raise InputError(f"{_fit_problem(saved) or ''} Nothing was released: {error}") from error
         write_folder(folder, saved.file_name, content, saved.header.method)
@@ -52,7 +53,7 @@ def _key_for_unmarked(saved: Checkpoint, source: Path | None, label: str) -> Key
     """The one made by its first release, or else a new one, which has no file yet."""
     if source and source.exists():
         return find_own_key(saved, source)
-    if not source and any(keyring_folder().glob(f"*{SUFFIX}")) and (key := find_key(saved, load_keys())):
+    if not source and (key := find_key(saved, keys_so_far())):
         return key
     # In nerfstudio's layout, a run lies in SCENE/METHOD/DATE.
     folders = run_folder(Path(saved.source).resolve()).parents
@@ -84,18 +85,14 @@ def _store_master(owner: Owner, saved: Checkpoint, source: Path | None, note: Pa
             f"this run was released before, but the record made then is not in {(source or keyring_folder())}; "
             f"restore it from a backup, or delete {note} to make a new fingerprint"
         )
-    owner.require_released_mlp(saved)
     parts = describe_master(saved, key := owner.key)
     if key.path is None:
         key.save(source or new_key_path(key))
     return Record.save(key, *parts)
 
 
-def _copy(owner: Owner, saved: Checkpoint, label: str) -> tuple[str, bytes]:
+def _copy(record: Record, saved: Checkpoint, label: str) -> tuple[str, bytes]:
     """Its date of release and its bytes. Its entry is saved before it exists anywhere else."""
-    record = owner.record
-    assert record
-    owner.require_released_mlp(saved)
     entries = {copy.tuned_sha256: copy for copy in record.copies.readable if copy.label == label}
     if entry := entries.get(tuned_sha256(saved)):
         content = replace(record.model(), tensors=saved.for_release().tensors).to_bytes()

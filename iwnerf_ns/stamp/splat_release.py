@@ -14,8 +14,8 @@ from iwnerf_ns.evidence.verdict import is_proven
 from iwnerf_ns.files import new_folder
 from iwnerf_ns.intake.companions import Companions
 from iwnerf_ns.marks.copies import FOLDER_SUFFIX, Copies, checked_label, refuse_lookalike
-from iwnerf_ns.marks.key import SUFFIX, Key, now
-from iwnerf_ns.marks.keyring import keyring_folder, load_keys, new_key_path
+from iwnerf_ns.marks.key import Key, now
+from iwnerf_ns.marks.keyring import keys_so_far, load_keys, new_key_path
 from iwnerf_ns.marks.record import Record, find_records
 from iwnerf_ns.points.cloud import Gaussians
 from iwnerf_ns.points.formats.files import SplatFile
@@ -32,8 +32,7 @@ def release_splat(path: Path, kind: SplatFormat, output_dir: Path, key: Path | N
     """`path` is a master, or any of its copies. The other arguments are those of `release`."""
     file = SplatFile.read(path, kind, Companions.beside(path))
     is_new_key = key is not None and not key.exists()
-    has_keyring = any(keyring_folder().glob(f"*{SUFFIX}"))
-    keys = load_keys(key) if key and not is_new_key else load_keys() if has_keyring else []
+    keys = load_keys(key) if key and not is_new_key else keys_so_far()
     sha256 = hashlib.sha256(file.data).hexdigest()
     record = _find_master(sha256, keys)
     if record and is_new_key:

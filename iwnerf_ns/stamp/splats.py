@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,16 +37,15 @@ READ_BACK_POINTS = 120_000
 
 def describe_master(file: SplatFile, gaussians: Gaussians, name: str) -> tuple[Statement, bytes, bytes]:
     """A record's statement, master and landmarks. `name` is the file name that its copies get."""
-    finite = gaussians.finite()
-    scene = SplatScene(finite) if len(finite) else None
-    viewpoints = Viewpoints(scene) if scene else None
-    views = (
-        spread_out(viewpoints.orbit[: LANDMARK_VIEWS // 2], CALIBRATION_VIEWS)
-        if viewpoints and viewpoints.orbit
-        else []
-    )
-    if not (scene and viewpoints and views and (measured := measure(scene, views))):
-        raise InputError(f"{file.source} shows no solid surface, so it cannot hold the colour mark")
+    no_surface = InputError(f"{file.source} shows no solid surface, so it cannot hold the colour mark")
+    if not len(finite := gaussians.finite()):
+        raise no_surface
+    scene = SplatScene(finite)
+    if not (viewpoints := Viewpoints(scene)).orbit:
+        raise no_surface
+    views = spread_out(viewpoints.orbit[: LANDMARK_VIEWS // 2], CALIBRATION_VIEWS)
+    if not (measured := measure(scene, views)):
+        raise no_surface
     pixel, coverage = measured
     smallest = CELL_OVER_GAUSSIAN * float(np.median(finite.scales.max(1))) / (4 * scene.extent.radius)
     lattices = sizing.plan_lattices(pixel, coverage * views[0].width * views[0].height, smallest)
@@ -80,7 +80,9 @@ def _landmarks(scene: SplatScene, views: list[View]) -> Landmarks:
     """From every Gaussian, which takes most of a first release. Renders of a part match too few screenshots."""
     # An outline's features depend on what is behind it, and viewers differ in that.
     backdrops = itertools.cycle((1.0, 0.0))
-    return Landmarks.in_views(views, lambda view: scene.shoot(view).over(next(backdrops)), SPLAT_LANDMARKS)
+    # Two at a time, so that one is blended while the other is sorted.
+    with ThreadPoolExecutor(2) as pool:
+        return Landmarks.in_shots(map(Shot.over, pool.map(scene.shoot, views), backdrops), SPLAT_LANDMARKS)
 
 
 def _calibrate(scene: SplatScene, shots: list[Shot], lattices: Lattices) -> tuple[float, float]:
