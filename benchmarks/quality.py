@@ -1,5 +1,6 @@
 """Picture quality: of the scenes, of what the marks cost, and of the watermarks."""
 
+import math
 import time
 from dataclasses import replace
 from functools import partial
@@ -51,7 +52,7 @@ def cost_of_marks(bench: Bench, names: tuple[str, ...] = SCENES, seeds: tuple[in
         marked, key = Model.open(bench.train(scene, seed)), bench.key(scene, f"marked-{seed}")
         models = {"marked": marked, "twin": Model.open(bench.train(scene, seed, marked=False))}
         models["master"] = Model(record_of(key).model())
-        views = range(0, len(marked.saved.header.test), -(-len(marked.saved.header.test) // 10))
+        views = range(0, len(marked.saved.header.test), math.ceil(len(marked.saved.header.test) / 10))
         return {
             name: np.mean([psnr(model.test_render(view), marked.test_photo(view)) for view in views])
             for name, model in models.items()

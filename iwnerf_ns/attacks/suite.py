@@ -1,6 +1,7 @@
 """Running a plan against a model, and judging each result with the key."""
 
 import hashlib
+import math
 import tempfile
 import time
 from collections.abc import Callable
@@ -35,7 +36,7 @@ class Judge:
 
     def __init__(self, model: Stolen, views: int) -> None:
         scored = model.scored_views()
-        self.indices = scored[:: -(-len(scored) // views)]
+        self.indices = scored[:: math.ceil(len(scored) / views)]
         self._photos = [model.test_photo(index) for index in self.indices]
         self._originals = [model.test_render(index) for index in self.indices]
         self.psnr = self._against_photos(self._originals)

@@ -86,6 +86,7 @@ class SuspectMLP:
 
     def layer(self, path: Path) -> Layer:
         # Unless the layer before it was merged, only its own tensor matters, and whether it is the first.
+        """The last matrix of `path`, given the neurons that were merged before it."""
         if len(path) > 2 and self.layer(path[:-1]).merge is None:
             return self._layer(path, ("", path[-1]))
         return self._layer(path, path)
@@ -107,4 +108,5 @@ class SuspectMLP:
         return self._layers[known_as]
 
     def layers(self, path: Path) -> list[Layer]:
+        """Each matrix of `path`, from the first."""
         return [self.layer(path[: index + 1]) for index in range(len(path))]

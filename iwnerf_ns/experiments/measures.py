@@ -1,5 +1,6 @@
 """What an experiment can measure on a trained run. Each measure gives table rows, and may draw into the folder."""
 
+import math
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -56,7 +57,7 @@ class Subject:
 
 def _scores(model: Model, views: int) -> dict[str, float]:
     count = len(model.saved.header.test)
-    pairs = [(model.test_render(i), model.test_photo(i)) for i in range(0, count, -(-count // views))]
+    pairs = [(model.test_render(i), model.test_photo(i)) for i in range(0, count, math.ceil(count / views))]
     return _mean([_compare(render, photo) for render, photo in pairs if photo is not None])
 
 
@@ -130,11 +131,11 @@ def attacks(subject: Subject) -> Rows:
 def histograms(subject: Subject) -> Rows:
     weights, masks = subject.model.saved.mlp, subject.mark.masks
     blocks = masks.blocks()
-    figure = Figure((12, 2.6 * -(-len(blocks) // 4)), layout="constrained")
+    figure = Figure((12, 2.6 * math.ceil(len(blocks) / 4)), layout="constrained")
     for place, (name, index) in enumerate(blocks.items(), 1):
         frozen = np.zeros(weights[name].shape, bool)
         frozen[index] = True
-        axes = figure.add_subplot(-(-len(blocks) // 4), 4, place, title=f"matrix {place}", yticks=[])
+        axes = figure.add_subplot(math.ceil(len(blocks) / 4), 4, place, title=f"matrix {place}", yticks=[])
         for label, values in (("watermark", weights[name][frozen]), ("carrier", weights[name][~frozen])):
             axes.hist(values, 40, density=bool(len(values)), histtype="step", label=label)
     figure.axes[0].legend()

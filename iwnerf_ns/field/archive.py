@@ -152,6 +152,7 @@ class Archive:
         self.content, self._read_storage = _read_old_format(file) if is_old else _read_zip(file, checksums)
 
     def array(self, tensor: StoredTensor) -> NDArray:
+        """Its values, which count against the limit on a checkpoint's size."""
         kind, name = tensor.storage
         data = bytearray(self._read_storage(name))
         dtype = np.dtype(DTYPES[kind])

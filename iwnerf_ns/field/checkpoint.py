@@ -133,6 +133,7 @@ class Checkpoint:
         return f"step-{self.step:09d}.ckpt"
 
     def foreign(self) -> InputError:
+        """The error for another method's checkpoint."""
         return InputError(
             f"{self.source} is not an iw-nerf checkpoint; ns-iw-extract can check images rendered from it"
         )
@@ -231,10 +232,12 @@ def read_grid_moments(path: Path) -> dict[int, Tensors]:
 
 
 def without_prefixes(name: str) -> str:
+    """A tensor's name without what DDP and nerfstudio's pipeline put before it."""
     return re.sub(r"^(module\.)?(_model\.)?(module\.)?", "", name)
 
 
 def tensor_sha256(values: NDArray) -> str:
+    """Of its values as little-endian float32, row by row."""
     return hashlib.sha256(np.ascontiguousarray(values, "<f4").data).hexdigest()
 
 
@@ -268,6 +271,7 @@ def find_checkpoint(model: Path) -> Path | None:
 
 
 def require_checkpoint(model: Path) -> Path:
+    """`find_checkpoint`, or InputError."""
     if (path := find_checkpoint(model)) is None:
         raise InputError(f"{model} is not a run folder, a release folder, a config.yml beside one, or a checkpoint")
     return path

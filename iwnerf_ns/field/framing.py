@@ -40,9 +40,11 @@ class Placement:
     scale: float
 
     def points(self, points: NDArray) -> NDArray:
+        """scale rotation (point - origin), for points (..., 3)."""
         return self.scale * (points - self.origin) @ self.rotation.T
 
     def poses(self, poses: NDArray) -> NDArray:
+        """Camera-to-world matrices (n, 3 or 4, 4), as (n, 3, 4) in the new frame."""
         centred = poses[:, :3].copy()
         centred[..., 3] -= self.origin
         return np.array([move(pose, self.rotation, self.scale, np.zeros(3)) for pose in centred])
@@ -110,6 +112,7 @@ class Depths:
     """(points, 3), spread evenly over what the photos show."""
 
     def placed(self, placement: Placement) -> "Depths":
+        """The same depths in the new frame."""
         return Depths(self.median * placement.scale, self.nearest * placement.scale, placement.points(self.surfaces))
 
 

@@ -34,11 +34,13 @@ def level_layout(shape: GridShape) -> tuple[list[float], list[tuple[int, int, in
 
 
 def table_shape(shape: GridShape) -> tuple[int, int]:
+    """(entries of all levels, features)."""
     offset, size, _ = level_layout(shape)[1][-1]
     return offset + size, shape.features
 
 
 def corner_offsets(device: torch.device) -> Int[Tensor, "8 3"]:
+    """Corner c of a cell is at (c & 1, c >> 1 & 1, c >> 2)."""
     return (torch.arange(8, device=device)[:, None] >> torch.arange(3, device=device)) & 1
 
 
@@ -105,6 +107,7 @@ class HashGrid(nn.Module):
             _tcnn_encoding(shape)
 
     def forward(self, points: Float[Tensor, "points 3"]) -> Float[Tensor, "points width"]:
+        """`lookup`, by the chosen back end."""
         points = points.clamp(0, 1)
         if torch.compiler.is_compiling():
             return lean_lookup(points, self.table, self.scales, self.layout)

@@ -1,5 +1,6 @@
 """The hash grid's CPU kernels. A thread owns a level in the backward pass, so no atomics are needed."""
 
+import math
 from typing import Any
 
 import numba
@@ -112,7 +113,7 @@ def _gather(axes: NDArray, table: NDArray, scales: NDArray, layout: NDArray, wid
     """Add each point's interpolated features into `out` (points, levels, features)."""
     points, levels = axes.shape[1], len(scales)
     for level in range(levels):
-        for block in numba.prange(-(-points // BLOCK)):
+        for block in numba.prange(math.ceil(points / BLOCK)):
             index, fraction, weights = _scratch()
             start, count = block * BLOCK, min(BLOCK, points - block * BLOCK)
             _locate(axes, start, count, scales[level], layout[level], index, fraction)
@@ -149,7 +150,7 @@ def _slopes(
     """Add the points' gradient into `out` (3, points)."""
     points = axes.shape[1]
     for level in range(len(scales)):
-        for block in numba.prange(-(-points // BLOCK)):
+        for block in numba.prange(math.ceil(points / BLOCK)):
             index, fraction, values = _scratch()
             start, count = block * BLOCK, min(BLOCK, points - block * BLOCK)
             _locate(axes, start, count, scales[level], layout[level], index, fraction)

@@ -1,5 +1,6 @@
 """`mlp.heads` as CPU kernels. The activations are a step's largest tensor, and these pass over it a third as often."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -122,7 +123,7 @@ class _Project(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor]:
         activations, head = (each.detach() for each in ctx.saved_tensors)
         outputs_grad, shares, mixed_grad = (each.contiguous().numpy() for each in grads)
-        head_grad = torch.zeros(-(-len(activations) // RAYS_PER_BLOCK), *head.shape)
+        head_grad = torch.zeros(math.ceil(len(activations) / RAYS_PER_BLOCK), *head.shape)
         _activations_gradient(_array(activations), head.numpy(), outputs_grad, shares, mixed_grad, head_grad.numpy())
         # They are overwritten, so a second backward pass must fail.
         torch.autograd.graph.increment_version(activations)

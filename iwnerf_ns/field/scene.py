@@ -42,6 +42,7 @@ class Rendering(NamedTuple):
     """The colour without the per-ray layers. Training on it as well keeps the geometry honest."""
 
     def over(self, background: Tensor | float) -> Float[Tensor, "rays 3"]:
+        """colour opacity + background (1 - opacity)."""
         return self.color * self.opacity + background * (1 - self.opacity)
 
 

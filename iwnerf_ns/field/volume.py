@@ -14,6 +14,7 @@ Weights = Float[Tensor, "rays samples"]
 
 
 def midpoints(edges: Edges) -> Float[Tensor, "rays samples"]:
+    """(edge_i + edge_(i+1)) / 2."""
     return (edges[:, 1:] + edges[:, :-1]) / 2
 
 

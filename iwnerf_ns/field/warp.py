@@ -39,6 +39,7 @@ class Warp(nn.Module):
         return (self.bend(points) - self.corner) / self.space.size
 
     def bend(self, points: Points) -> Points:
+        """World points to warped space, in which the field covers a cube."""
         raise NotImplementedError
 
     def span(self, origins: Rays, directions: Rays) -> tuple[Distances, Distances]:
@@ -58,6 +59,7 @@ class Warp(nn.Module):
         return origins.norm(dim=-1, keepdim=True) + HORIZON * self.viewing_distance
 
     def length(self, near: Distances, far: Distances) -> Distances:
+        """spacing(far) - spacing(near)."""
         return self.spacing(far) - self.spacing(near)
 
     def distances(self, fractions: Float[Tensor, "rays samples"], near: Distances, far: Distances) -> Tensor:

@@ -52,6 +52,7 @@ class Copies:
 
     @classmethod
     def read(cls, folder: Path) -> "Copies":
+        """The earliest first. An entry that cannot be read does not stop the others."""
         copies = cls()
         for path in sorted(folder.glob("[!.]*.json")):
             try:

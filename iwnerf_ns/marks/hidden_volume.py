@@ -41,6 +41,7 @@ class HiddenVolume(Volume):
 
     @torch.no_grad()
     def bake(self) -> None:
+        """Fill the proposal's grid from the network's density."""
         axis = (torch.arange(CELLS, device=self.baked.device) + 0.5) / CELLS
         centres = torch.cartesian_prod(axis, axis, axis).view(CELLS, 1, -1, 3)
         density = torch.cat([self.query(layer)[0][..., 0] for layer in centres])

@@ -31,6 +31,7 @@ def keys_so_far() -> list[Key]:
 
 
 def load_keys(source: Path | None = None) -> list[Key]:
+    """Those of `read_keys` that could be read."""
     return read_keys(source)[0]
 
 

@@ -52,10 +52,12 @@ class Layout:
         return layout
 
     def fits(self, carrier: Carrier) -> bool:
+        """Whether it lies within the carrier, and leaves some of that free."""
         inside = 3 <= self.depth <= carrier.depth and MIN_WIDTH <= self.width <= carrier.width
         return inside and (self.depth, self.width) != (carrier.depth, carrier.width)
 
     def expansion(self, carrier: Carrier) -> Expansion:
+        """What the carrier adds to it: layers, neurons or both."""
         return "horizontal" if self.width == carrier.width else "vertical" if self.depth == carrier.depth else "mixed"
 
     @property
@@ -100,6 +102,7 @@ class Masks:
         return [weights[name][index] for name, index in self.blocks().items()]
 
     def bits(self, layer: int) -> NDArray[np.bool_]:
+        """Which of this layer's neurons are the watermark network's, (width,)."""
         return np.isin(np.arange(self.widths[layer]), self.neurons[layer])
 
     def notation(self) -> str:

@@ -33,6 +33,7 @@ class Network:
 
     @classmethod
     def derive(cls, secret: Secret, layout: Layout, dimensions: int, channels: int) -> "Network":
+        """From the secret, for inputs of this many dimensions and outputs of this many channels."""
         matrices, width, _ = layout.shape
         headings = secret.normal("network/headings", dimensions, width)
         lengths = MAX_FREQUENCY * ((np.arange(width) + secret.uniform("network/lengths", width)) / width) ** 1.5
@@ -46,6 +47,7 @@ class Network:
         )
 
     def map(self, convert: Callable[[Array], Array]) -> "Network":
+        """With each array converted, such as into a tensor."""
         return replace(self, **{part.name: convert(getattr(self, part.name)) for part in fields(self)})
 
     def read(self, block: Array) -> Array:

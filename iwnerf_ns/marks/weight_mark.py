@@ -81,6 +81,7 @@ class WeightMark:
         return self.layout.expansion_rates(self.carrier)
 
     def initial_block(self) -> NDArray[np.float32]:
+        """`g`'s own values at the block's place, (matrices, width, width)."""
         return np.stack(self.masks.take(self.secret.initial_weights(self.carrier)))
 
     def is_frozen_in(self, mlp: Weights) -> bool:

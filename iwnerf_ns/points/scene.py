@@ -1,6 +1,7 @@
 """Gaussians as a scene that can be rendered."""
 
 import copy
+import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -94,5 +95,5 @@ def _nearest_first(depths: NDArray[np.float32]) -> NDArray[np.int64]:
 
 def _split(count: int) -> list[slice]:
     """One part for each thread."""
-    size = -(-count // THREADS)
+    size = math.ceil(count / THREADS)
     return [slice(start, start + size) for start in range(0, count, size)]

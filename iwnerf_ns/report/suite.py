@@ -1,5 +1,6 @@
 """An attack suite's results as JSON, a table and plots."""
 
+import math
 import re
 import textwrap
 from dataclasses import dataclass, field
@@ -114,7 +115,7 @@ def _plot_pruning(rows: list[Row]) -> Figure:
 
 def _plot_pictures(rows: list[Row], folder: Path) -> Figure:
     shown = [(row, folder / row.picture) for row in rows if row.picture]
-    lines = max(1, -(-len(shown) // PICTURES_PER_ROW))
+    lines = max(1, math.ceil(len(shown) / PICTURES_PER_ROW))
     figure = Figure((2 * PICTURES_PER_ROW, 2.3 * lines))
     figure.subplots_adjust(0.01, 0.01, 0.99, 1 - 0.25 / lines, hspace=0.45)
     for index, (row, path) in enumerate(shown, 1):

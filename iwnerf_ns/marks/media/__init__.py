@@ -58,6 +58,7 @@ class Medium:
 
     @classmethod
     def of(cls, pixels: Pixels, **details: Any) -> "Medium":
+        """From pixels (frames, height, width, channels)."""
         frames, height, width, channels = pixels.shape
         kind = cls.__module__.rpartition(".")[2]
         return cls(Content(kind, (frames, height, width, channels), pixels.tobytes(), **details))
@@ -81,14 +82,17 @@ class Medium:
         return 2 if self.content.shape[0] == 1 else 3, self.content.shape[3]
 
     def coordinates(self) -> NDArray[np.float32]:
+        """The network's input for each pixel, (pixels, dimensions): its row and column, after its frame if any."""
         return np.indices(self.content.shape[:3], np.float32).reshape(3, -1)[-self.signature[0] :].T
 
     def render(self, function: Function) -> Pixels:
+        """The function's values at every pixel, in the content's shape."""
         coordinates = self.coordinates()
         parts = np.array_split(coordinates, 1 + len(coordinates) // 4096)
         return to_pixels(np.concatenate([function(part) for part in parts])).reshape(self.content.shape)
 
     def objective(self, device: str) -> Objective:
+        """What the fit minimises: the error of each damaged copy of the network, on random pixels."""
         import torch
 
         coordinates = torch.tensor(self.coordinates(), device=device)

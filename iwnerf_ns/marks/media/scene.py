@@ -1,5 +1,6 @@
 """A second 3D scene, as in the paper: the watermark network is itself a radiance field."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -55,7 +56,7 @@ class HiddenScene(Medium):
 
         def some(split: str, count: int) -> list[Frame]:
             indices = capture.indices(split)
-            return [capture.frames[index] for index in indices[:: -(-len(indices) // count)]]
+            return [capture.frames[index] for index in indices[:: math.ceil(len(indices) / count)]]
 
         photos = [load(frame) for frame in some("train", MAX_PHOTOS)]
         size = photos[0][0].width, photos[0][0].height
