@@ -125,8 +125,8 @@ def _haystacks(bench: Bench, make: Callable[..., Path], size: int, names: tuple[
     runs = [
         ("renders", size // 10, [one, ten] if make is _download else [one]),
         ("renders", size, [one, names]),
-        ("photos", size // 10, [names]),
-        ("nothing", size // 10, [names]),
+        ("photos", size, [names]),
+        ("nothing", size, [names]),
     ]
     for hidden, count, keyrings in runs:
         bench.once(f"{kind}-{count}-{hidden}", partial(measure, hidden, count, keyrings))
