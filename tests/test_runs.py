@@ -189,3 +189,8 @@ def test_any_name_trains_releases_and_is_printed(flags, tmp_path, capsys):
     run = ns_train(data=data, output_dir=tmp_path / "o[/x]", watermark_text="A", label=label, radiance_strength=0)
     main([str(resume(run, tmp_path)), "--output-dir", str(tmp_path / "out")])
     assert load_keys()[0].data.label == label and label in capsys.readouterr().out
+
+
+def test_a_whole_run_prints_a_screenful_and_no_warning_once_it_has_begun(demo):
+    log = (demo.folder / "train.log").read_text()
+    assert len(log.splitlines()) < 40 and "Warning" not in log[log.index("Capture:") :]
