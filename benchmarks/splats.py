@@ -168,7 +168,7 @@ def large_splats(bench: Bench, counts: tuple[int, ...] = (10**6, 10**7)) -> None
             results["check"] = bench.check(folder / "A", key)
             entries = [*({"convert": {"to": kind}} for kind in FORMATS[1:]), "crop", "thin", "move", ["crop", "move"]]
             entries.append({"screenshot": {"jpeg": 60}})
-            asset = Asset.open(folder / "A") if count == counts[0] else None
+            asset = Asset.open(folder / "A") if count <= 10**6 else None
             for entry in entries if asset else ():
                 results[json.dumps(entry)] = bench.check(_attacked(asset, entry, folder), key)
         return results

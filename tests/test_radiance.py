@@ -194,6 +194,15 @@ def test_adjust_finds_a_stretched_and_skewed_fisheye(stretch, skew, fisheye):
     assert np.median(adjust(adjust(start, matches, 10), matches, 0.3).errors(matches)) < 0.1
 
 
+def test_a_picture_on_disk_is_unchanged_and_its_file_goes_with_it(tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(40, 60, 3), dtype=np.uint8)
+    picture = Picture(pixels)
+    picture.move_to_disk(tmp_path)
+    assert np.array_equal(picture.pixels, pixels) and picture.size == (60, 40) and len(list(tmp_path.iterdir())) == 1
+    del picture
+    assert not list(tmp_path.iterdir())
+
+
 def test_mirrored_features_are_those_of_the_mirrored_picture():
     pixels = REPOSTS["collage"](np.zeros((150, 150, 3), np.uint8), np.random.default_rng(0))
     predicted, found = Features.of(pixels, STILL).mirrored(300), Features.of(pixels[:, ::-1].copy(), STILL)

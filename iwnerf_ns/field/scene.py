@@ -1,5 +1,6 @@
 """A scene that can be rendered: a proposal places samples along each ray, and a field colours them."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -245,7 +246,8 @@ class Scene(Volume):
         return self
 
     def propose(self, points: Tensor) -> Tensor:
-        return sum(self.proposal(points).unbind(-1)) * PROPOSAL_GAIN
+        # Level by level, since a CPU is slow to sum along so short an axis.
+        return functools.reduce(torch.add, self.proposal(points).unbind(-1)) * PROPOSAL_GAIN
 
     def query(self, points: Tensor) -> tuple[Tensor, Mix]:
         flat = points.flatten(0, 1)
