@@ -8,6 +8,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from iwnerf_ns.cli import collect_garbage_rarely
 from iwnerf_ns.demo.scene import write_scene
 from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
 from iwnerf_ns.marks.key import Key
@@ -17,6 +18,7 @@ from support import copy_keys, fixed_secret, ns_train, wrong_key
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
+collect_garbage_rarely()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -31,6 +33,13 @@ def _private_environment(tmp_path_factory):
         patch.setenv("TORCH_HOME", str(home / "torch"))
         patch.delenv("IWNERF_KEY", raising=False)
         patch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _same_patterns_in_every_run(request):
+    """A test's own records are dated after those of the fixtures that it shares."""
+    with fixed_secret(request.node.name, year=2031):
         yield
 
 
@@ -139,6 +148,8 @@ def framed_release(tmp_path_factory):
     folder = tmp_path_factory.mktemp("framed")
     views = [view.cropped(3, 0, 96, 96) for view in synthetic.facing(12, 101)]
     marks = {"watermark_text": "A", "key": folder / "owner.iwkey", "radiance_strength": 0}
-    run = ns_train(data=synthetic.write_capture(folder / "data", views), output_dir=folder, **marks, **synthetic.BRIEF)
-    iwnerf_ns.release(run, folder / "release", folder / "owner.iwkey")
+    capture = synthetic.write_capture(folder / "data", views)
+    with fixed_secret("framed"):
+        run = ns_train(data=capture, output_dir=folder, **marks, **synthetic.BRIEF)
+        iwnerf_ns.release(run, folder / "release", folder / "owner.iwkey")
     return folder / "release"

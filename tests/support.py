@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import shutil
 import subprocess
 import sys
@@ -33,10 +34,18 @@ def secret(number):
 
 
 @contextlib.contextmanager
-def fixed_secret(number=0):
-    """Keys made meanwhile have this secret, and splats' records one date, so that their patterns never vary."""
-    source = SimpleNamespace(token_bytes=lambda _: secret(f"owner {number}").value)
-    with mock.patch("iwnerf_ns.marks.secret.secrets", source), mock.patch("iwnerf_ns.stamp.splats.now", lambda: "2027"):
+def fixed_secret(name=0, year=2030):
+    """Keys made meanwhile get their secrets from this name, and records their dates from a clock of their own.
+
+    A pattern depends on both, so it is then the same in every run.
+    """
+    names = itertools.chain([f"owner {name}"], (f"owner {name} {number}" for number in itertools.count(2)))
+    source = SimpleNamespace(token_bytes=lambda _: secret(next(names)).value)
+    dates = (f"{year}-01-01T00:{second // 60:02}:{second % 60:02}Z" for second in itertools.count())
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch("iwnerf_ns.marks.secret.secrets", source))
+        for module in ("masters", "splats"):
+            stack.enter_context(mock.patch(f"iwnerf_ns.stamp.{module}.now", lambda: next(dates)))
         yield
 
 

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import secrets
 import stat
 from dataclasses import replace
 from statistics import NormalDist
@@ -117,7 +118,8 @@ def test_the_fitted_block_has_exactly_the_values_of_g(key_file):
     assert np.array_equal(np.sort(fitted), np.sort(initial))
 
 
-def test_the_public_seed_does_not_fix_the_secret():
+def test_the_public_seed_does_not_fix_the_secret(monkeypatch):
+    monkeypatch.setattr("iwnerf_ns.marks.secret.secrets", secrets)  # The real source, not the tests' fixed one.
     drawn = set()
     for _ in range(2):
         torch.manual_seed(42)

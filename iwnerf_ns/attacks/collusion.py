@@ -70,15 +70,15 @@ class ColludeRenders(Images):
     others: tuple[Path, ...]
     """The other copies."""
     method: Pooling = "mean"
-    """A patchwork takes each square of the picture from one copy, at random."""
+    """A patchwork takes each square of each picture from one copy, at random."""
 
     def sources(self, stolen: Stolen) -> list[Stolen]:
         return copies_of_one_scene(stolen, self.others)
 
-    def blend(self, renders: list[Pixels]) -> Pixels:
+    def blend(self, renders: list[Pixels], generator: np.random.Generator) -> Pixels:
         rows, columns = np.indices(renders[0].shape[:2]) // PATCH
         patches = rows * (columns.max() + 1) + columns
-        return to_pixels(pooled(np.stack(renders), self.method, patches, self.generator()) / 255)
+        return to_pixels(pooled(np.stack(renders), self.method, patches, generator) / 255)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +93,7 @@ class Frame(Images):
     def sources(self, stolen: Stolen) -> list[Stolen]:
         return copies_of_one_scene(stolen, (self.other,))
 
-    def blend(self, renders: list[Pixels]) -> Pixels:
+    def blend(self, renders: list[Pixels], generator: np.random.Generator) -> Pixels:
         return to_pixels(((1 - self.share) * renders[0] + self.share * renders[1]) / 255)
 
 
@@ -107,5 +107,5 @@ class Average(Images):
     def sources(self, stolen: Stolen) -> list[Stolen]:
         return copies_of_one_scene(stolen, (self.other,))
 
-    def blend(self, renders: list[Pixels]) -> Pixels:
+    def blend(self, renders: list[Pixels], generator: np.random.Generator) -> Pixels:
         return to_pixels(np.mean(renders, 0) / 255)

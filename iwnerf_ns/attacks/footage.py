@@ -64,7 +64,7 @@ class Images(Footage):
     posed: bool = False
     """Write their cameras too, as transforms.json."""
 
-    def blend(self, renders: list[Pixels]) -> Pixels:
+    def blend(self, renders: list[Pixels], generator: np.random.Generator) -> Pixels:
         """One render from each of `sources`, as one picture."""
         return renders[0]
 
@@ -74,13 +74,17 @@ class Images(Footage):
     def apply(self, stolen: Stolen, folder: Path) -> Leak:
         sources, generator = self.sources(stolen), self.generator()
         pictures = [
-            self.processed(view, self.blend([source.shot(view).pixels for source in sources]), generator)
+            self.processed(view, self.blend([source.shot(view).pixels for source in sources], generator), generator)
             for view in unseen_views(stolen, self.views)
         ]
         frames = write_frames(folder, "images", [(StoredCamera(v), Image.fromarray(pixels)) for v, pixels in pictures])
         if self.posed:
             write_listing(folder / "transforms.json", frames)
-        return Leak(folder, lambda index: self.damaged(self.blend([source.test_render(index) for source in sources])))
+
+        def test_render(index: int) -> Pixels:
+            return self.damaged(self.blend([source.test_render(index) for source in sources], self.generator()))
+
+        return Leak(folder, test_render)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -121,10 +121,12 @@ class Volume(nn.Module):
         log_density = self.propose(self._points(origins.detach(), directions.detach(), span, edges).flatten(0, 1))
         return self._weigh(log_density, span, edges)
 
-    def _place(self, origins: Rays, directions: Rays, span: Span, proposal: Samples) -> SampledRays:
+    def _place(
+        self, origins: Rays, directions: Rays, span: Span, proposed_edges: volume.Edges, proposed: volume.Weights
+    ) -> SampledRays:
         spread = EVEN_SHARE + 2 * (1 - self.maturity) if self.training else EVEN_SHARE
-        guide = volume.dilate(proposal.weights.detach(), self.dilation) + spread / self.proposal_samples
-        edges = volume.resample(proposal.edges, guide, self.samples, self.training)
+        guide = volume.dilate(proposed, self.dilation) + spread / self.proposal_samples
+        edges = volume.resample(proposed_edges, guide, self.samples, self.training)
         return SampledRays(directions, span, edges, self._points(origins, directions, span, edges))
 
     def composite(self, rays: SampledRays) -> tuple[Rendering, Samples]:
@@ -151,7 +153,8 @@ class Volume(nn.Module):
         """Render for training: every ray, fixed shapes, no host synchronisation. Also returns both rounds' samples."""
         span = Span(*self.warp.span(origins.detach(), directions.detach()), self.warp.space.opaque)
         proposal = self._proposal(origins, directions, span)
-        rendering, samples = self.composite(self._place(origins, directions, span, proposal))
+        rays = self._place(origins, directions, span, proposal.edges, proposal.weights.detach())
+        rendering, samples = self.composite(rays)
         return rendering, proposal, samples
 
     @torch.no_grad()
@@ -188,13 +191,14 @@ class Volume(nn.Module):
     def sample(self, origins: Rays, directions: Rays, span: Span) -> Iterator[tuple[Tensor, SampledRays]]:
         """The rays that meet something, a chunk at a time, with their indices."""
         chunk = self.chunk or (2**14 if origins.is_cuda else 2**11)
+        even_edges = volume.spread_edges(1, self.proposal_samples, jitter=False, device=origins.device)
         for block in _pieces(span.far[:, 0] > span.near[:, 0], RAYS_PER_BLOCK):
-            parts = [self._proposal(origins[rays], directions[rays], span.of(rays)) for rays in block.split(chunk)]
-            proposed = Samples(*map(torch.cat, zip(*parts, strict=True)))
+            parts = (self._proposal(origins[rays], directions[rays], span.of(rays)) for rays in block.split(chunk))
+            proposed = torch.cat([part.weights for part in parts])
             # Regrouped into full chunks, because a matrix product is planned anew for every shape.
-            for hit in _pieces(proposed.weights.sum(-1) > EMPTY_RAY, chunk):
-                rays, proposal = block[hit], Samples(*(values[hit] for values in proposed))
-                yield rays, self._place(origins[rays], directions[rays], span.of(rays), proposal)
+            for hit in _pieces(proposed.sum(-1) > EMPTY_RAY, chunk):
+                rays, edges = block[hit], even_edges.expand(len(hit), -1)
+                yield rays, self._place(origins[rays], directions[rays], span.of(rays), edges, proposed[hit])
 
     def shoot(self, view: View) -> Shot:
         directions = torch.from_numpy(view.directions(view.pixel_grid())).view(-1, 3).to(self.warp.corner.device)
