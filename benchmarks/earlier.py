@@ -16,6 +16,8 @@ from quality import score
 
 RAYS, STEPS = 2048, 3000
 """The baseline's batch and budget."""
+EQUAL_RAYS = 1536
+"""The batch with which as many steps now reach the baseline's PSNR, as `quality_with_fewer_rays` checks."""
 TURNS = 12
 
 
@@ -26,12 +28,14 @@ def _both(bench: Bench) -> dict[str, Bench]:
 
 
 def step_times(bench: Bench, scene: str) -> dict:
-    """Median milliseconds, with both marks."""
+    """Median milliseconds with both marks, and their ratios to the baseline's."""
+    now, baseline = _both(bench).values()
+    contestants = {"equal_psnr": (now, EQUAL_RAYS), "equal_rays": (now, RAYS), "baseline": (baseline, RAYS)}
     with ExitStack() as stack:
         timers = {}
-        for name, own in _both(bench).items():
+        for name, (own, rays) in contestants.items():
             script = Path(__file__).with_name("step_timer.py")
-            command = [sys.executable, script, bench.method, bench.scenes / scene, bench.logo, str(RAYS)]
+            command = [sys.executable, script, bench.method, bench.scenes / scene, bench.logo, str(rays)]
             variables = os.environ | ({"PYTHONPATH": str(own.code)} if own.code else {})
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             timers[name] = stack.enter_context(subprocess.Popen(command, env=variables, **pipes))
@@ -44,14 +48,14 @@ def step_times(bench: Bench, scene: str) -> dict:
         for precision in ("bfloat16", "float32"):
             times = np.array([[turn(name, precision) for name in timers] for _ in range(TURNS + 1)])[1:]
             result[precision] = dict(zip(timers, np.median(times, 0).round(1), strict=True))
-            result[precision]["ratio"] = np.median(times[:, 0] / times[:, 1]).round(2)
+            result[precision]["ratios"] = np.median(times[:, :2] / times[:, 2:], 0).round(2).tolist()
     return result
 
 
-def quality_at_the_same_budget(bench: Bench, scene: str) -> dict:
-    """In float32, with the baseline's rays and steps. `earlier-captures` has the baseline's own."""
-    name = "baselines-budget"
-    flags = ["--max-num-iterations", STEPS, "--pipeline.datamanager.train-num-rays-per-batch", RAYS]
+def quality_with_fewer_rays(bench: Bench, scene: str) -> dict:
+    """In float32, with the baseline's steps. `earlier-captures` has the baseline's own."""
+    name = "fewer-rays"
+    flags = ["--max-num-iterations", STEPS, "--pipeline.datamanager.train-num-rays-per-batch", EQUAL_RAYS]
     flags += ["--mixed-precision", False, "--watermark", bench.logo, "--key", bench.key(scene, name)]
     flags += ["--output-dir", bench.work / "runs", "--timestamp", name, "--vis", "none"]
     return bench.run("ns-train", bench.method, "--data", bench.scenes / scene, *flags) | score(bench.model(scene, name))
@@ -73,5 +77,5 @@ def screenshot_times(bench: Bench, scene: str) -> dict:
 def against_baseline(bench: Bench, names: tuple[str, ...] = ("chair", "fox")) -> None:
     for scene in names:
         bench.once(f"step-{scene}", partial(step_times, bench, scene))
-        bench.once(f"same-budget-{scene}", partial(quality_at_the_same_budget, bench, scene))
+        bench.once(f"fewer-rays-{scene}", partial(quality_with_fewer_rays, bench, scene))
         bench.once(f"screenshot-{scene}", partial(screenshot_times, bench, scene))

@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-import curves
-import earlier
 import tyro
 
 import attacks
 import captures
+import commands
 import copies
+import curves
+import earlier
 import exports
 import false_proofs
 import gpu
@@ -29,7 +30,7 @@ SECTIONS = {
     "baseline": earlier.against_baseline,
     "gpu": gpu.everything,
     "step-cost": gpu.step_costs,
-    "commands": speed.commands,
+    "commands": commands.commands,
     "scale": speed.ten_times,
     "attacks": attacks.suites,
     "wrong-keys": false_proofs.wrong_keys,

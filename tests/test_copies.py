@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import iwnerf_ns
 from iwnerf_ns.attacks import ATTACKS
 from iwnerf_ns.attacks.stolen import Model
+from iwnerf_ns.check.readers import open_record
 from iwnerf_ns.cli import extract, keys, release
 from iwnerf_ns.evidence.watermark import psnr
 from iwnerf_ns.field.checkpoint import GRID, Checkpoint, require_checkpoint, same_tensors
@@ -79,6 +80,15 @@ def test_a_report_names_the_licensee_and_no_other(studio, leak, tmp_path, capsys
     for text in (capsys.readouterr().out, data, page):
         assert "Client B" in text and "Demo" not in text and "Zoë" not in text
     assert not iwnerf_ns.extract(leak, wrong_key(studio.key_file, tmp_path), label="Client B").proven
+
+
+@pytest.mark.parametrize("amplitude", [1e-6, 0.004])
+def test_a_report_never_shows_the_bare_master_however_faint_the_stamp(studio, amplitude):
+    (record,) = records_of(studio.key_file)
+    reader = open_record(replace(record, statement=replace(record.statement, amplitude=amplitude)))
+    shot = reader.scene.shoot(reader.header.views[0])
+    changed = (reader.owners_view(shot, "Zoë") != shot.pixels).any(-1)
+    assert changed[shot.opaque].mean() > 0.3
 
 
 def test_a_label_that_the_keyring_has_lost_can_be_given(ring, leak):

@@ -203,6 +203,15 @@ def test_a_mesh_never_reaches_a_file_outside_its_own_folder(tmp_path):
             read(path)
 
 
+def test_a_mesh_named_alone_reaches_a_texture_of_any_name_and_no_other_file(tmp_path):
+    path = textured_square(tmp_path, "skin.tex")
+    (tmp_path / "Textures/my skin.png").replace(tmp_path / "skin.tex")
+    assert len(read(path).colors)
+    (tmp_path / "skin.tex").write_text("the owner's notes")
+    with pytest.raises(InputError, match=r"skin\.tex, which it needs, is missing"):
+        read(path)
+
+
 def test_a_texture_that_is_postscript_is_never_opened(tmp_path):
     path = textured_square(tmp_path, "Textures/my skin.png")
     glb = trimesh.load(path).export(file_type="glb")

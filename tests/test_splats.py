@@ -134,9 +134,11 @@ def test_a_splat_whose_gaussians_are_all_new_is_tested_by_its_renders(stamped, t
         halves = [replace(old, places=old.places + side * along, scales=0.9 * old.scales) for side in (-0.7, 0.7)]
         return iwnerf_ns.extract(SplatFile.of(joined(*halves), "ply").write(tmp_path, "new.ply"), stamped.keys)
 
-    report, control = refitted(stamped.copies["A"]), refitted(stamped.master)
+    control, report = refitted(stamped.master), refitted(stamped.copies["A"])
     assert named(report) == ["A"] and "render" in report.radiance.views[0]
     assert control.outcome == "not-found" and "render" in control.radiance.views[0]
+    wrong = wrong_key(stamped.keys / "owner.iwkey", tmp_path)
+    assert iwnerf_ns.extract(tmp_path / "new.ply", wrong).outcome == "not-found"
 
 
 @pytest.mark.parametrize("method", ["mean", "patchwork"])

@@ -35,12 +35,12 @@ def is_one_thing(file: File) -> bool:
     return is_model(file) or bool(file.path and kinds.format_of(file.path) in ("spz", "sog"))
 
 
-def _kind(file: File) -> str:
+def _kind(file: File, format_3d: kinds.Format | None) -> str:
     if file.path is None:
         return "archive" if file.is_archive else "other"
     if is_model(file):
         return "model"
-    if kinds.format_of(file.path, file.name):
+    if format_3d:
         return "3D file"
     if _is_text(file.head):
         return "other"
@@ -95,15 +95,16 @@ class Examination:
 
     def add(self, file: File) -> None:
         self._case.progress(file.name)
-        kind, note = _kind(file), ""
+        format_3d = kinds.format_of(file.path, file.name) if file.path else None
+        kind, note = _kind(file, format_3d), ""
         try:
-            note = self._examine(file, kind)
+            note = self._examine(file, kind, format_3d)
         except InputError as error:
             # A report holds no path of this machine.
             self.evidence.append(Untested(file.name, str(error).replace(str(InputError(str(file.path))), "it"), True))
         self.files.append(Examined(file.name, file.size, file.sha256, kind, False, note))
 
-    def _examine(self, file: File, kind: str) -> str:
+    def _examine(self, file: File, kind: str, format_3d: kinds.Format | None) -> str:
         """Returns what to say of the file if it comes to nothing more."""
         if file.problem:
             raise InputError(file.problem)
@@ -115,8 +116,8 @@ class Examination:
             return ""
         if kind == "part":
             return "it is part of a SOG splat"
-        if kind == "3D file":
-            self._test_points(file)
+        if format_3d:
+            self._test_points(file, format_3d)
             return ""
         if kind in ("picture", "video"):
             return self._search_in(file.path, file.name, kind)
@@ -128,15 +129,13 @@ class Examination:
             raise InputError(f"iw-nerf does not read {name.suffix} files; convert it to PLY or GLB")
         return OTHER
 
-    def _test_points(self, file: File) -> None:
+    def _test_points(self, file: File, kind: kinds.Format) -> None:
         from iwnerf_ns.check.points import points_evidence  # It loads numba.
         from iwnerf_ns.points.formats.files import read_points
 
         if self._case.radiance is False:
             raise InputError("it is a 3D file, which only the colour test can check")
         assert file.path and file.companions
-        kind = kinds.format_of(file.path, file.name)
-        assert kind
         cloud = read_points(file.path, kind, file.companions)
         self.read_3d_files = True
         if file.companions.is_outside_download:

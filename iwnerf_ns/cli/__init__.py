@@ -1,6 +1,5 @@
 """The commands: parse, call, print."""
 
-import atexit
 import gc
 import warnings
 from collections.abc import Iterator
@@ -8,14 +7,12 @@ from contextlib import contextmanager
 
 from iwnerf_ns.errors import exit_on_bad_input, exit_on_signals
 
-
 OBJECTS_PER_COLLECTION = 50_000
 
 
 def collect_garbage_rarely() -> None:
-    """Importing torch makes a million objects, and searching them for cycles would be a fifth of a short command."""
+    """Importing torch makes a million objects, and searching them for cycles is much of a short command."""
     gc.set_threshold(OBJECTS_PER_COLLECTION)
-    atexit.register(gc.freeze)
 
 
 @contextmanager

@@ -37,9 +37,8 @@ def dense(inputs: Float[Tensor, "*batch columns"], matrix: Float[Tensor, "rows c
     same product, and uses oneDNN.
     """
     matrix, count = matrix.to(inputs.dtype), inputs.shape[:-1].numel()
-    if not inputs.is_cpu or inputs.dtype != torch.float32 or torch.compiler.is_compiling():
-        return linear(inputs, matrix)
-    if not count or count % ONEDNN_BATCH:
+    would_use_mkl = inputs.is_cpu and inputs.dtype == torch.float32 and not torch.compiler.is_compiling()
+    if not (would_use_mkl and count > 0 and count % ONEDNN_BATCH == 0):
         return linear(inputs, matrix)
     images = inputs.reshape(ONEDNN_BATCH, count // ONEDNN_BATCH, 1, inputs.shape[-1]).movedim(-1, 1)
     return conv2d(images, matrix[..., None, None]).movedim(1, -1).reshape(*inputs.shape[:-1], len(matrix))

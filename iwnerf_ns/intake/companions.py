@@ -6,8 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote
 
-NEEDED_SUFFIXES = (".mtl", ".bin", ".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif")
-"""Materials, buffers and textures. A suspect that named any other file would get its hash into the report."""
+from iwnerf_ns.capture.pictures import SUFFIXES, is_picture
+
+NEEDED_SUFFIXES = (".mtl", ".bin", *SUFFIXES)
+"""Materials, buffers and textures."""
 Listing = dict[str, Path]
 """By their paths within one folder or archive."""
 
@@ -30,20 +32,24 @@ class Companions:
         for each in (relative, unquote(relative), posixpath.basename(relative)):
             path = posixpath.normpath(posixpath.join(self._folder, each))
             in_any_case = (name for name in listing if name.casefold() == path.casefold())
-            if name := path if path in listing else next(in_any_case, None):
+            name = path if path in listing else next(in_any_case, None)
+            if name and self._may_be_named(listing[name]):
                 self.found[name] = listing[name]
                 return listing[name]
         raise ValueError(f"{posixpath.basename(relative)}, which it needs, is missing")
 
+    def _may_be_named(self, path: Path) -> bool:
+        """Outside a download, a suspect that named one of the user's other files would get its hash into the report."""
+        return not self.is_outside_download or path.suffix.lower() in NEEDED_SUFFIXES or is_picture(path)
+
     @classmethod
     def beside(cls, path: Path) -> "Companions":
-        """For a file that was named alone: what it may need in its folder, and in the folders directly in that."""
+        """For a file that was named alone: the files in its folder, and in the folders directly in that."""
 
         @functools.cache
         def listing() -> Listing:
             near = [*path.parent.glob("*"), *path.parent.glob("*/*")]
-            needed = (each for each in near if each.suffix.lower() in NEEDED_SUFFIXES)
-            plain = (each for each in needed if not each.is_symlink() and each.is_file())
+            plain = (each for each in near if not each.is_symlink() and each.is_file())
             kept = (each for each in plain if each.parent == path.parent or not each.parent.is_symlink())
             return {each.relative_to(path.parent).as_posix(): each for each in kept}
 

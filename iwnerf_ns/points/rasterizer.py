@@ -99,9 +99,9 @@ def paint(looks: tuple[NDArray, NDArray, NDArray], eye: NDArray, footprints: NDA
 
 
 @_kernel(inline="always")
-def _pixels_within(centre: float, reach: float, first: int, end: int) -> tuple[int, int]:
-    """Of those from `first` to before `end`."""
-    return int(min(max(centre - reach + 0.5, first), end)), int(max(min(centre + reach + 0.5, end), first))
+def _pixels_within(centre: float, reach: float, count: int) -> tuple[int, int]:
+    """The first and the end of those, among `count` in a line, whose middles are within `reach` of `centre`."""
+    return int(min(max(centre - reach + 0.5, 0), count)), int(max(min(centre + reach + 0.5, count), 0))
 
 
 @_kernel(inline="always")
@@ -127,17 +127,16 @@ def blend(footprints: NDArray, depths: NDArray, top: int, out: NDArray) -> None:
     lit_pixels = np.full((height // TILE + 1, width // TILE + 1), TILE * TILE, np.uint8)
     for rank in range(len(footprints)):
         seen = footprints[rank]
-        rows = _pixels_within(seen.y - top, seen.reach_y, 0, height)
-        if rows[0] >= rows[1] or not _is_any_lit(lit_pixels, rows, _pixels_within(seen.x, seen.reach_x, 0, width)):
+        rows = _pixels_within(seen.y - top, seen.reach_y, height)
+        if rows[0] >= rows[1] or not _is_any_lit(lit_pixels, rows, _pixels_within(seen.x, seen.reach_x, width)):
             continue
         squared_reach = seen.yy * seen.reach_y**2
         for row in range(*rows):
             # The row's chord through the ellipse within which the Gaussian is not too faint.
             dy = top + row + 0.5 - seen.y
             middle, closest = seen.x - seen.shear * dy, seen.yy * dy * dy
-            for column in range(
-                *_pixels_within(middle, math.sqrt(max(squared_reach - closest, 0) / seen.xx), 0, width)
-            ):
+            half_chord = math.sqrt(max(squared_reach - closest, 0) / seen.xx)
+            for column in range(*_pixels_within(middle, half_chord, width)):
                 light = out[row, column, 3]
                 if light < NO_LIGHT:
                     continue

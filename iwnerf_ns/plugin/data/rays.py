@@ -21,7 +21,7 @@ from iwnerf_ns.plugin.data.dataset import PhotoDataset
 
 MAX_PIXELS = 6 * 10**9
 BYTES_PER_PIXEL = 5
-EMPTY_ODDS = 40
+EMPTY_ODDS = 8
 """Out of 255: how often a pixel far from anything opaque is drawn. Those are learned at once."""
 
 
