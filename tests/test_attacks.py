@@ -5,7 +5,7 @@ import pytest
 from nerfstudio.utils.eval_utils import eval_setup
 
 import iwnerf_ns
-from iwnerf_ns.attacks import ATTACKS, suite
+from iwnerf_ns.attacks import ATTACKS, retrain, suite
 from iwnerf_ns.attacks.plan import QUICK, QUICK_3D, Plan
 from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.cli.attack import main
@@ -107,6 +107,18 @@ def test_bad_options_get_one_line_and_write_nothing(demo, tmp_path, capsys):
         with refusal(capsys, "plan.yml", cause):
             main(["suite", str(demo.run), *out, "--key", str(demo.key_file), "--config", str(plan)])
     assert list(tmp_path.iterdir()) == [plan]
+
+
+def test_a_render_and_its_photo_are_scored_on_the_same_middle(model):
+    for picture in (model.test_render, model.test_photo):
+        assert psnr(picture(1, 51), picture(1)[54:105, 54:105]) > 50
+
+
+def test_a_short_refit_does_not_render_large_views_whole(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(retrain, "MIN_RENDER_AREA", 40 * 40)
+    for steps, width in ((1, 40), (1000, 160)):
+        cameras, _ = ATTACKS["refit-mlp"](steps=steps, views=3).own_renders(model, tmp_path)
+        assert [camera.view.width for camera in cameras] == [width] * 3
 
 
 def test_the_shipped_suites_parse_and_cover_every_attack(request):

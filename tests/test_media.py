@@ -66,6 +66,15 @@ def test_a_large_picture_shrinks_and_keeps_its_shape(tmp_path):
     assert read_watermark(tmp_path / "wide.jpg", PARAMETERS).content.shape == (1, 78, 235, 3)
 
 
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_large_jpeg_read_small_is_as_sharp_as_one_decoded_whole(orientation, tmp_path):
+    noise = np.random.default_rng(0).integers(256, size=(60, 80), dtype=np.uint8)
+    Image.fromarray(noise).resize((1280, 960)).save(tmp_path / "a.jpg", quality=95, exif=exif(orientation))
+    whole = Image.fromarray(read_picture(tmp_path / "a.jpg"))
+    expected = whole.resize((whole.width // 8, whole.height // 8), Image.Resampling.LANCZOS)
+    assert np.abs(read_picture(tmp_path / "a.jpg", expected.size) - np.array(expected, float)).mean() < 1.5
+
+
 def test_postscript_is_never_handed_to_ghostscript(tmp_path):
     Image.fromarray(BANDS).save(tmp_path / "a.png", "EPS")
     with pytest.raises(iwnerf_ns.InputError, match="cannot identify"):

@@ -13,15 +13,15 @@ import iwnerf_ns
 from iwnerf_ns.attacks import ATTACKS
 from iwnerf_ns.attacks.reposts import REPOSTS
 from iwnerf_ns.attacks.stolen import Model
-from iwnerf_ns.check.colors import is_settled
+from iwnerf_ns.check.colors import _adds_nothing, is_settled
 from iwnerf_ns.check.readers import open_record
 from iwnerf_ns.demo.scene import orbit_view
 from iwnerf_ns.field.checkpoint import PANORAMA, StoredCamera
 from iwnerf_ns.format1.whitening import solve, whiten
 from iwnerf_ns.locate.features import STILL, Features, root_sift
 from iwnerf_ns.locate.poses import Projection, adjust
-from iwnerf_ns.locate.search import Index, Matches
-from iwnerf_ns.locate.sightings import Picture, locate, sightings
+from iwnerf_ns.locate.search import Index, Matches, Region
+from iwnerf_ns.locate.sightings import Picture, Sighting, locate, sightings
 from iwnerf_ns.marks.record import find_records
 from iwnerf_ns.report import words
 
@@ -127,6 +127,20 @@ def test_one_render_is_proven_however_it_is_reposted(demo, model, master, repost
         assert corners.min() > 0.5
     if repost == "bars":
         assert report.radiance.strength > 0.6 and 0.21 < corners[:, 0].min() < corners[:, 0].max() < 0.79
+
+
+@pytest.mark.parametrize(
+    ("matches", "mirrored", "is_tested"), [(90, True, True), (30, True, True), (20, True, False), (90, False, False)]
+)
+def test_a_located_place_is_tested_again_only_for_a_close_mirrored_rival(matches, mirrored, is_tested):
+    def sighting(picture, count, mirrored):
+        agreeing = Matches(np.full((count, 2), 5.0), np.zeros((count, 3)))
+        return Sighting(picture, Region(agreeing, agreeing, orbit_view(0, 0, 10)), mirrored)
+
+    picture, other = (Picture(np.zeros((10, 10, 3), np.uint8)) for _ in range(2))
+    located = sighting(picture, 100, False), np.float32([(0, 0), (10, 0), (10, 10), (0, 10)])
+    assert _adds_nothing(sighting(picture, matches, mirrored), *located) != is_tested
+    assert not _adds_nothing(sighting(other, matches, mirrored), *located)
 
 
 @pytest.mark.parametrize("name", ["a.iwkey", "z.iwkey"])

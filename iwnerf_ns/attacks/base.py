@@ -17,12 +17,14 @@ from iwnerf_ns.errors import InputError
 Share = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=1000)]
 Count = Annotated[int, Meta(ge=1, le=10**6)]
+TestRender = Callable[[int, int], Pixels]
+"""As `Stolen.test_render`."""
 
 
 class Leak:
     """Pictures or a video that an attack has already written."""
 
-    def __init__(self, path: Path, test_render: Callable[[int], Pixels] | None = None) -> None:
+    def __init__(self, path: Path, test_render: TestRender | None = None) -> None:
         self.path = path
         self.test_render = test_render
 

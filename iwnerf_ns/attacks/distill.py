@@ -17,9 +17,9 @@ from iwnerf_ns.attacks.filters import Filters
 from iwnerf_ns.attacks.listing import write_frames, write_listing
 from iwnerf_ns.attacks.retrain import OnRenders, as_photo, thief_config, trained
 from iwnerf_ns.attacks.stolen import Model
-from iwnerf_ns.capture.pictures import Pixels, to_pixels
+from iwnerf_ns.capture.pictures import Pixels, central, to_pixels
 from iwnerf_ns.field.checkpoint import StoredCamera, Training
-from iwnerf_ns.geometry.camera import move
+from iwnerf_ns.geometry.camera import move, spread_out
 from iwnerf_ns.plugin.data.stored import store_cameras
 
 LEAKED_VIEWS = 12
@@ -43,7 +43,7 @@ class Distill(Filters, OnRenders):
 
         photos = (
             (moved(StoredCamera(shot.view)), as_photo(model, shot, self.filtered(shot.pixels, generator)))
-            for shot in self.shots(model)
+            for shot in map(model.shot, spread_out(header.views, self.views))
         )
         # The test cameras come along so that the copy can be scored. Their pictures are never trained on.
         blanks = ((moved(camera), Image.new("RGB", (camera.view.width, camera.view.height))) for camera in header.test)
@@ -88,7 +88,7 @@ class Distill(Filters, OnRenders):
             folder / "renders", "images", ((c, Image.fromarray(render(cameras, i))) for i, c in stored)
         )
         write_listing(folder / "renders" / "transforms.json", frames)
-        return Leak(folder / "renders", lambda index: render(manager.eval_dataset.cameras, index))
+        return Leak(folder / "renders", lambda index, side: central(render(manager.eval_dataset.cameras, index), side))
 
 
 @dataclass(frozen=True, kw_only=True)

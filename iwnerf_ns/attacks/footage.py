@@ -81,8 +81,8 @@ class Images(Footage):
         if self.posed:
             write_listing(folder / "transforms.json", frames)
 
-        def test_render(index: int) -> Pixels:
-            return self.damaged(self.blend([source.test_render(index) for source in sources], self.generator()))
+        def test_render(index: int, side: int) -> Pixels:
+            return self.damaged(self.blend([source.test_render(index, side) for source in sources], self.generator()))
 
         return Leak(folder, test_render)
 
@@ -107,8 +107,12 @@ class Screenshot(Footage):
 
     def apply(self, stolen: Stolen, folder: Path) -> Leak:
         Image.fromarray(self.picture(stolen)).save(folder / "screenshot.png")
+
+        def test_render(index: int, side: int) -> Pixels:
+            return self.damaged(stolen.test_render(index, side))
+
         is_scored = (self.lens, self.repost) == ("plain", "none")
-        return Leak(folder / "screenshot.png", (lambda i: self.damaged(stolen.test_render(i))) if is_scored else None)
+        return Leak(folder / "screenshot.png", test_render if is_scored else None)
 
 
 def _wide(view: View, lens: str) -> StoredCamera:

@@ -3,7 +3,7 @@
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -11,20 +11,25 @@ from PIL import Image
 from iwnerf_ns.attacks.base import Amount, Attack, Count
 from iwnerf_ns.attacks.stolen import Model
 from iwnerf_ns.capture.photos import PhotoFile
-from iwnerf_ns.capture.pictures import Pixels, to_pixels
+from iwnerf_ns.capture.pictures import Pixels, size_within, to_pixels
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.field.checkpoint import Checkpoint, StoredCamera, Training, require_checkpoint
 from iwnerf_ns.field.mlp import ExpandableMLP
 from iwnerf_ns.geometry.camera import spread_out
 from iwnerf_ns.geometry.shots import Shot
-from iwnerf_ns.plugin.config import IwTrainerConfig
 from iwnerf_ns.plugin.data.stored import photos_exist
-from iwnerf_ns.plugin.methods import preset
-from iwnerf_ns.plugin.run import train
+
+if TYPE_CHECKING:
+    from iwnerf_ns.plugin.config import IwTrainerConfig
+
+MOST_RAYS_PER_STEP = 4096
+MIN_RENDER_AREA = 512 * 512
 
 
-def thief_config(model: Model, scratch: Path, steps: int, seed: int, **changes: Any) -> IwTrainerConfig:
+def thief_config(model: Model, scratch: Path, steps: int, seed: int, **changes: Any) -> "IwTrainerConfig":
     """The model's own preset, by default without marks."""
+    from iwnerf_ns.plugin.methods import preset  # The other attacks do not wait for nerfstudio's trainer.
+
     config = preset(model.saved.header.method).changed(output_dir=scratch, max_num_iterations=steps, steps_per_save=0)
     config.machine.seed = seed
     config.pipeline.model = replace(
@@ -33,11 +38,15 @@ def thief_config(model: Model, scratch: Path, steps: int, seed: int, **changes: 
     return config.changed(**({"unmarked": True} | changes))
 
 
-def trained(config: IwTrainerConfig) -> Checkpoint:
+def trained(config: "IwTrainerConfig") -> Checkpoint:
+    from iwnerf_ns.plugin.run import train
+
     return Checkpoint.read(require_checkpoint(train(config).base_dir))
 
 
-def train_further(model: Model, config: IwTrainerConfig, cameras: list[StoredCamera], photos: list[PhotoFile]) -> Model:
+def train_further(
+    model: Model, config: "IwTrainerConfig", cameras: list[StoredCamera], photos: list[PhotoFile]
+) -> Model:
     """Continue from the model's weights on these pictures, in its own frame."""
     start = replace(
         model.saved, stored_header=replace(model.saved.header, train=cameras), training=Training(train=photos)
@@ -61,11 +70,11 @@ class OnRenders(Attack):
     views: Count = 40
     """Renders to train on."""
 
-    def shots(self, model: Model) -> list[Shot]:
-        return [model.shot(view) for view in spread_out(model.saved.header.views, self.views)]
-
     def own_renders(self, model: Model, scratch: Path) -> tuple[list[StoredCamera], list[PhotoFile]]:
-        shots = self.shots(model)
+        """Large views are rendered smaller, where training would never draw most of their pixels."""
+        area = max(MIN_RENDER_AREA, self.steps * MOST_RAYS_PER_STEP / self.views)
+        views = spread_out(model.saved.header.views, self.views)
+        shots = [model.shot(view.resized(*size_within(view.width, view.height, area))) for view in views]
         paths = [scratch / f"{index}.png" for index in range(len(shots))]
         for shot, path in zip(shots, paths, strict=True):
             as_photo(model, shot, shot.pixels).save(path, compress_level=1)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from iwnerf_ns.capture.pictures import Pixels, flatten, to_pixels
+from iwnerf_ns.capture.pictures import Pixels, central, flatten, to_pixels
 from iwnerf_ns.errors import InputError
 from iwnerf_ns.field.checkpoint import MLP, Checkpoint, StoredCamera, Tensors, find_checkpoint, require_checkpoint
 from iwnerf_ns.field.scene import Scene
@@ -23,6 +23,8 @@ from iwnerf_ns.points.formats.kinds import SplatFormat, find_file, is_splat
 from iwnerf_ns.points.scene import SplatScene
 from iwnerf_ns.stamp.handover import write_config
 
+WHOLE = 2**31
+"""A side that no picture reaches."""
 ORBIT_VIEWS = 24
 SPLAT_SUFFIXES = {"compressed-ply": "compressed.ply", "sog-folder": "json"}
 
@@ -52,10 +54,11 @@ class Stolen:
     def render(self, camera: StoredCamera) -> Pixels:
         raise InputError("a 3D file is rendered only through a plain lens")
 
-    def test_render(self, index: int) -> Pixels:
-        return self.shot(self.test_cameras[index]).pixels
+    def test_render(self, index: int, side: int = WHOLE) -> Pixels:
+        """The middle of a test view, at most `side` pixels each way."""
+        return self.shot(self.test_cameras[index].central(side)).pixels
 
-    def test_photo(self, index: int) -> Pixels | None:
+    def test_photo(self, index: int, side: int = WHOLE) -> Pixels | None:
         return None
 
     def scored_views(self) -> list[int]:
@@ -91,20 +94,21 @@ class Model(Stolen):
     def shoot(self, view: View) -> Shot:
         return self.scene.shoot(view)
 
-    def test_render(self, index: int) -> Pixels:
+    def test_render(self, index: int, side: int = WHOLE) -> Pixels:
         """Through the test camera's real lens, to be compared with its photo."""
-        return self.render(self.saved.header.test[index])
+        camera = self.saved.header.test[index]
+        return self.render(replace(camera, view=camera.view.central(side)))
 
     def render(self, camera: StoredCamera) -> Pixels:
         rays = load_cameras([camera]).to(self.scene.warp.corner.device).generate_rays(0).flatten()
         colors = self.scene.render(rays.origins, rays.directions).over(1.0).nan_to_num()
         return to_pixels(colors.view(camera.view.height, camera.view.width, 3).cpu().numpy())
 
-    def test_photo(self, index: int) -> Pixels | None:
+    def test_photo(self, index: int, side: int = WHOLE) -> Pixels | None:
         if not (self.saved.training and photos_exist(self.saved.training.test)):
             return None
         file, view = self.saved.training.test[index], self.saved.header.test[index].view
-        return flatten(file.photo((view.width, view.height)).read())
+        return central(flatten(file.photo((view.width, view.height)).read()), side)
 
     def write(self, folder: Path) -> Path:
         tensors = {self.aliases.get(name, name): values for name, values in self.saved.tensors.items()}

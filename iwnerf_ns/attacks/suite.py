@@ -4,7 +4,6 @@ import hashlib
 import math
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from rich.progress import track
 
+from iwnerf_ns.attacks.base import TestRender
 from iwnerf_ns.attacks.plan import Chain, Plan
 from iwnerf_ns.attacks.stolen import Asset, Model, Stolen
 from iwnerf_ns.capture.pictures import Pixels
@@ -25,7 +25,7 @@ from iwnerf_ns.field.checkpoint import require_checkpoint
 from iwnerf_ns.files import atomic_write, require_empty
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.marks.keyring import load_keys
-from iwnerf_ns.report.suite import Row, SuiteReport, write_suite_report
+from iwnerf_ns.report.suite import SCORED_SIDE, Row, SuiteReport, write_suite_report
 from iwnerf_ns.stamp.owner import find_own_key
 
 PROGRESS = "progress"
@@ -37,16 +37,16 @@ class Judge:
     def __init__(self, model: Stolen, views: int) -> None:
         scored = model.scored_views()
         self.indices = scored[:: math.ceil(len(scored) / views)]
-        self._photos = [model.test_photo(index) for index in self.indices]
-        self._originals = [model.test_render(index) for index in self.indices]
+        self._photos = [model.test_photo(index, SCORED_SIDE) for index in self.indices]
+        self._originals = [model.test_render(index, SCORED_SIDE) for index in self.indices]
         self.psnr = self._against_photos(self._originals)
 
     def _against_photos(self, renders: list[Pixels]) -> float | None:
         scores = [psnr(render, photo) for render, photo in zip(renders, self._photos, strict=True) if photo is not None]
         return float(np.mean(scores)) if scores else None
 
-    def score(self, render: Callable[[int], Pixels] | None) -> dict[str, float | None]:
-        renders = [render(index) for index in self.indices] if render else []
+    def score(self, render: TestRender | None) -> dict[str, float | None]:
+        renders = [render(index, SCORED_SIDE) for index in self.indices] if render else []
         scored = self._against_photos(renders) if renders else None
         pairs = list(zip(renders, self._originals, strict=False))
         return {
@@ -111,7 +111,7 @@ def run_suite(model: Stolen, key: Key, plan: Plan, folder: Path) -> SuiteReport:
     if not (folder / PROGRESS).is_dir():
         require_empty(folder)
     (folder / PROGRESS).mkdir(parents=True, exist_ok=True)
-    inputs = hashlib.sha256(f"{key.digest} {plan.views}".encode())
+    inputs = hashlib.sha256(f"{key.digest} {plan.views} {SCORED_SIDE}".encode())
     for values in _arrays(model):
         inputs.update(values.tobytes())
     judge, rows = Judge(model, plan.views), []

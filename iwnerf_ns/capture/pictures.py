@@ -91,7 +91,8 @@ def read_picture(path: Path, size: tuple[int, int] | None = None, *, as_shown: b
     """RGB, or RGBA where some pixel is transparent; optionally resized to (width, height)."""
     with open_picture(path) as source, reading(path, "image"):
         if size:
-            source.draft(None, (2 * max(size),) * 2)
+            # A JPEG is decoded at no less than twice the size wanted. Only the short side counts, whichever way up.
+            source.draft(None, (2 * min(size),) * 2)
         image = _to_eight_bits(_turned(source, as_shown))
         if size and size != image.size:
             image = image.resize(size, Image.Resampling.LANCZOS)
@@ -143,6 +144,12 @@ def flatten(pixels: Pixels, background: float | NDArray = 1.0) -> Pixels:
 
 def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
     return np.array(Image.fromarray(pixels).resize(size, Image.Resampling.LANCZOS))
+
+
+def central(pixels: Pixels, side: int) -> Pixels:
+    """The middle, at most `side` pixels each way."""
+    top, left = (max(0, length - side) // 2 for length in pixels.shape[:2])
+    return pixels[top : top + side, left : left + side]
 
 
 def size_within(width: int, height: int, area: float) -> tuple[int, int]:

@@ -23,6 +23,8 @@ STAGES = (3, 12)
 """Views tested at first, and in all if those leave any doubt."""
 SETS = STAGES[-1] + len(STAGES)
 """Each view alone, and each stage's together."""
+RIVAL_SHARE = 0.25
+"""Of a located sighting's matches."""
 SHOWN_VIEWS = 3
 SHOWN_AREA = 560 * 420
 MARGIN = 4
@@ -67,17 +69,17 @@ def read_views(reader: Reader, index: Index, candidates: Iterable[Candidate]) ->
     located: list[tuple[Sighting, NDArray]] = []
     for candidate in candidates:
         sighting = candidate.sighting
-        # A symmetric thing lines up mirrored too, and only one of the two holds the pattern.
-        same_way = (
-            outline
-            for other, outline in located
-            if (other.picture, other.mirrored) == (sighting.picture, sighting.mirrored)
-        )
-        if any(map(sighting.is_within, same_way)):
+        if any(_adds_nothing(sighting, *earlier) for earlier in located):
             continue
         if overlay := locate(sighting, reader.scene, reader.pixel, index):
             located.append((sighting, overlay.outline))
             yield TestedView(candidate, overlay, reader.read(overlay))
+
+
+def _adds_nothing(sighting: Sighting, located: Sighting, outline: NDArray) -> bool:
+    """A symmetric thing lines up mirrored too, and only one way holds the pattern, so a close rival is tested too."""
+    is_rival = sighting.mirrored != located.mirrored and sighting.score > RIVAL_SHARE * located.score
+    return sighting.picture is located.picture and sighting.is_within(outline) and not is_rival
 
 
 def color_evidence(reader: Reader, located: Iterator[TestedView]) -> list[Evidence]:

@@ -14,6 +14,7 @@ from iwnerf_ns.evidence.verdict import PROVEN_LOG10_P
 from iwnerf_ns.report.findings import Outcome
 from iwnerf_ns.report.tables import markdown_table
 
+SCORED_SIDE = 640
 DAMAGE_DB = 3.0
 PICTURES_PER_ROW = 8
 
@@ -68,7 +69,9 @@ class SuiteReport:
         ]
         worst = ", ".join(f"{max(layer.values()):.2f}" for layer in self.keyless_auc.values())
         search = f"\n\nKeyless search for the block, best AUC in each layer: {worst}" if worst else ""
-        return markdown_table(rows) + search
+        views = ", ".join(map(str, self.scored_views))
+        scoring = f"\n\nDamage is scored on the middle of test views {views}, up to {SCORED_SIDE} pixels each way."
+        return markdown_table(rows) + scoring + search
 
 
 def write_suite_report(report: SuiteReport, folder: Path) -> None:
