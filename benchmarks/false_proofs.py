@@ -56,7 +56,7 @@ def wrong_keys(bench: Bench) -> None:
     """The realigned keys are shared out between a marked, an unmarked and an attacked model."""
     key, marked = Key.load(bench.key("chair")), Model.open(bench.train("chair"))
     (chain,) = Plan.parse({"attacks": [["mix", "permute", {"prune": {"rate": 0.5}}]]}).chains
-    models = {"marked": marked, "unmarked": Model.open(bench.train("chair", 1, marked=False))}
+    models = {"marked": marked, "unmarked": Model.open(bench.train("chair", marked=False))}
     models["attacked"] = chain.run(marked, Path())
 
     def weights(name: str, count: int, search: bool) -> dict:

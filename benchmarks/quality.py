@@ -86,23 +86,17 @@ def hidden_scene(bench: Bench) -> None:
 
 
 def paper_carrier(bench: Bench, names: tuple[str, ...] = ("chair", "trex")) -> None:
-    """The 22 x 256 carrier on the paper's budget. Without a GPU, the comparisons get a tenth of it."""
-    import torch
-
-    compared = 20_000 if torch.cuda.is_available() else 2_000
+    """The 22 x 256 carrier on the paper's budget."""
     for scene in names:
-        paper_run(bench, scene, 20_000, 12)
-        for layers in (0, 12, 16):
-            paper_run(bench, scene, compared, layers)
+        for layers in (12, 0, 16):
+            paper_run(bench, scene, layers)
 
 
-def paper_run(bench: Bench, scene: str, steps: int, layers: int) -> None:
+def paper_run(bench: Bench, scene: str, layers: int) -> None:
     """With a watermark network of this many layers, or none."""
-    bench, name = replace(bench, method="iw-nerf-paper"), f"{steps}-steps-{layers}-layers"
+    bench, name = replace(bench, method="iw-nerf-paper"), f"{layers}-layers"
     marks = ["--watermark", bench.logo, "--key", bench.key(scene, name), "--watermark-depth", layers]
-    # The short runs measure the frozen block's cost alone, on which the watermark's fidelity has no bearing.
-    marks += ["--watermark-steps", 200, "--radiance-strength", 0] * (steps < 20_000)
-    flags = ["--output-dir", bench.work / "runs", "--timestamp", name, "--vis", "none", "--max-num-iterations", steps]
+    flags = ["--output-dir", bench.work / "runs", "--timestamp", name, "--vis", "none"]
     command = ["ns-train", bench.method, "--data", bench.scenes / scene, *flags]
 
     def measure() -> dict:
