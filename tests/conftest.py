@@ -8,9 +8,12 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from iwnerf_ns.check.master_reader import NerfReader
+from iwnerf_ns.check.splat_reader import SplatReader
 from iwnerf_ns.cli import collect_garbage_rarely
 from iwnerf_ns.demo.scene import write_scene
 from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
+from iwnerf_ns.format1.reader import BlindReader
 from iwnerf_ns.marks.key import Key
 
 import synthetic
@@ -41,6 +44,36 @@ def _same_patterns_in_every_run(request):
     """A test's own records are dated after those of the fixtures that it shares."""
     with fixed_secret(request.node.name, year=2031):
         yield
+
+
+@pytest.fixture(autouse=True)
+def _render_each_view_of_a_master_once(monkeypatch):
+    """A test's negative control checks the same suspect again, and a master's renders do not depend on the key."""
+    shots = {}
+
+    def remembering(build):
+        def scene(reader):
+            built, master = build(reader), reader.record.statement.checkpoint_sha256
+            shoot = built.shoot
+
+            def shoot_once(view):
+                if (master, view) not in shots:
+                    shots[master, view] = shoot(view)
+                return shots[master, view]
+
+            built.shoot = shoot_once
+            return built
+
+        return scene
+
+    for kind in (NerfReader, SplatReader, BlindReader):
+        monkeypatch.setattr(kind.scene, "func", remembering(kind.scene.func))
+
+
+@pytest.fixture
+def few_landmarks(monkeypatch):
+    """For a test that stores a master and never looks for it in a picture."""
+    monkeypatch.setattr("iwnerf_ns.locate.landmarks.VIEWS", 2)
 
 
 @pytest.fixture

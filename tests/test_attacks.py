@@ -77,6 +77,7 @@ def test_the_command_prunes_the_share_asked_for(demo, method, tmp_path):
     assert zeros.all(1).any() == (method.split("-")[1] == "structured")
 
 
+@pytest.mark.usefixtures("few_landmarks")
 def test_after_an_overwrite_each_key_fits_the_copy_but_only_the_owners_fits_the_original(demo, model, tmp_path):
     copy = attacked(model, {"overwrite": {"steps": 20, "views": 4}}, tmp_path / "copy")
     assert iwnerf_ns.extract(copy, demo.key_file).proven

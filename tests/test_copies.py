@@ -122,6 +122,7 @@ def test_a_framer_is_named_beside_the_one_they_frame(studio, tmp_path):
     assert strengths.keys() == {"Client B", "Zoë"} and strengths["Client B"] < strengths["Zoë"] < 0.8
 
 
+@pytest.mark.usefixtures("few_landmarks")
 def test_stamping_over_a_copy_removes_nothing_and_the_original_tells_who_came_first(studio, tmp_path):
     copy = ATTACKS["restamp"]().run(Model.open(studio.copies["Client B"]), tmp_path).write(tmp_path / "copy")
     assert named(iwnerf_ns.extract(copy, studio.keys)) == ["Client B"]
@@ -242,6 +243,7 @@ def test_a_full_disk_at_any_write_leaves_every_master_and_entry_whole(demo, ring
     assert named(iwnerf_ns.extract(tmp_path / "out", ring, radiance=False)) == ["Demo"]
 
 
+@pytest.mark.usefixtures("few_landmarks")
 def test_a_run_that_dies_while_it_is_stamped_keeps_its_master(demo, ring, tmp_path, monkeypatch, capsys):
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -88,6 +88,7 @@ def test_rule_2_lucky_labels_do_not_add_up(record, innocent):
     assert report.log10_p > -6
 
 
+@pytest.mark.usefixtures("few_landmarks")
 def test_rule_3_nothing_that_is_hashed_can_be_calibrated_with_the_pattern(twin, record, innocent, monkeypatch):
     """The claimant gives weight to the lattices that happen to match, which changes the pattern that they matched."""
     test, statement = traced(record, innocent), record.statement

@@ -141,6 +141,7 @@ def test_a_stock_parser_is_framed_by_depths_too(captures, tmp_path):
     assert 1.1 < min(station.near for station in header.space.framing.stations) / header.scale < 2.9
 
 
+@pytest.mark.usefixtures("few_landmarks")
 def test_a_forward_facing_capture_fits_and_the_run_says_so(captures, tmp_path, keyring, capsys):
     run = ns_train(data=captures["facing"], output_dir=tmp_path, watermark_text="A", **synthetic.BRIEF)
     printed, fit = capsys.readouterr(), Checkpoint.read(require_checkpoint(run)).training.fit

@@ -67,6 +67,7 @@ def test_a_resume_refuses_what_it_cannot_change(flags, tmp_path, capsys):
             resume(first, tmp_path, **changes)
 
 
+@pytest.mark.usefixtures("few_landmarks")
 def test_a_resume_follows_moved_photos_but_not_other_ones(demo, tmp_path, capsys):
     moved = shutil.copytree(demo.scene, tmp_path / "moved")
     more = {"data": moved, "key": copy_keys(demo.folder, tmp_path / "keys"), "max_num_iterations": 902}
