@@ -13,7 +13,23 @@ from bench import Bench
 from captures import moved, relist
 
 LARGE, LARGE_WIDTH = "room-large", 2988
-HELP_TURNS = 7
+HELP_TURNS = 5
+HELP = """
+import contextlib, importlib.metadata, json, pathlib, sys, time
+out, sys.argv, start = pathlib.Path(sys.argv[1]), ["ns-train", "--help"], time.perf_counter()
+from nerfstudio.scripts.train import entrypoint
+with contextlib.suppress(SystemExit):
+    entrypoint()
+helped = time.perf_counter()
+assert "iwnerf_ns" not in sys.modules
+for distribution in importlib.metadata.distributions(name="iw-nerf"):
+    for entry in distribution.entry_points:
+        if entry.group.startswith("nerfstudio"):
+            entry.load()
+loaded = time.perf_counter()
+assert "iwnerf_ns.plugin.methods" in sys.modules
+out.write_text(json.dumps([helped - start, loaded - helped]))
+"""
 API = """
 import json, pathlib, sys, time, iwnerf_ns
 release, leak, key, out = map(pathlib.Path, sys.argv[1:])
@@ -92,17 +108,19 @@ def on_one_capture(bench: Bench, scene: str) -> None:
             bench.once(f"command-{scene}-{name}", measure)
 
 
-def help_with_and_without(bench: Bench) -> dict[str, float]:
-    """An empty distribution of the same name, earlier on the path, hides the plugin's entry points."""
+def help_cost(bench: Bench) -> dict[str, float]:
+    """Seconds of `ns-train --help` with the plugin hidden, and of loading the plugin after that.
+
+    Whole commands vary by more than the plugin costs. An empty distribution of its name, earlier on the path, hides it.
+    """
     with tempfile.TemporaryDirectory() as hiding:
         Path(hiding, "iw_nerf-0.dist-info").mkdir()
         Path(hiding, "iw_nerf-0.dist-info", "METADATA").write_text("Name: iw-nerf\nVersion: 0\n")
-        listed = "importlib.metadata.entry_points(group='nerfstudio.method_configs', name='iw-nerf')"
-        bench.run("python", "-c", f"import importlib.metadata; assert not {listed}", PYTHONPATH=hiding)
-        timed = partial(bench.run, "ns-train", "--help")
-        turns = [[timed()["seconds"], timed(PYTHONPATH=hiding)["seconds"]] for _ in range(HELP_TURNS)]
-    shown, hidden = np.transpose(turns)
-    return {"with": np.median(shown), "without": np.median(hidden), "difference": np.median(shown - hidden).round(2)}
+        turns, path = [], Path(hiding, "seconds.json")
+        for _ in range(HELP_TURNS):
+            bench.run("python", "-c", HELP, path, PYTHONPATH=hiding)
+            turns.append(json.loads(path.read_text()))
+    return dict(zip(("without", "plugin"), np.median(turns, 0).round(2), strict=True))
 
 
 def demo(bench: Bench) -> dict[str, float]:
@@ -113,5 +131,5 @@ def demo(bench: Bench) -> dict[str, float]:
 def commands(bench: Bench) -> None:
     on_one_capture(bench, "mic")
     on_one_capture(with_large_capture(bench), LARGE)
-    bench.once("command-help", partial(help_with_and_without, bench))
+    bench.once("command-help", partial(help_cost, bench))
     bench.once("command-demo", partial(demo, bench))

@@ -198,6 +198,31 @@ def test_the_backdrop_is_the_renders_own_and_not_the_pages(demo, model, backdrop
     assert np.median(shot.colors[shot.opacity < 0.01]) == pytest.approx(backdrop, abs=0.02)
 
 
+@pytest.mark.parametrize(("zoom", "side"), [(1, 160), (2, 110)], ids=["as trained", "small and finer"])
+def test_the_master_is_rendered_on_a_pictures_own_pixels_so_that_their_aliasing_cancels(demo, master, zoom, side):
+    reader = open_record(find_records([demo.key])[demo.key.id].readable[0])
+    view, index = master.test_cameras[0], Index(reader.landmarks())
+    view = view.resized(zoom * view.width, zoom * view.height).central(side)
+    sighting = Sighting(Picture(master.shot(view).pixels), None, view=view, is_exact=False)
+    found = locate(sighting, reader.scene, reader.pixel, index)
+    surfaces = found.shot.points()[found.matched]
+    assert np.median(abs(view.project(surfaces) % 1 - 0.5)) < 0.1
+    assert 255 * (found.colors - found.shot.colors)[found.matched].std() < 1.5
+
+
+@given(st.floats(0.7, 1.4), st.floats(-0.1, 0.1))
+def test_a_stretched_and_cropped_camera_has_a_pinhole_and_a_fisheye_has_none(stretch, shift):
+    plain, generator = Projection.of(orbit_view(1.0, 0.3, 400)), np.random.default_rng(0)
+    camera = replace(plain, focal=plain.focal * (stretch, 1), principal=plain.principal * (1 + shift))
+    points = generator.uniform(-1.2, 1.2, (300, 3))
+
+    def worst_error(camera):
+        return abs(camera.pinhole(points).project(points) - camera.pixels(points)).max()
+
+    assert worst_error(camera) < 1e-6
+    assert worst_error(replace(camera, fisheye=1.0)) > 1
+
+
 @given(st.floats(0.7, 1.4), st.floats(-0.1, 0.1), st.floats(0, 1))
 def test_adjust_finds_a_stretched_and_skewed_fisheye(stretch, skew, fisheye):
     start, generator = Projection.of(orbit_view(1.03, 0.28, 400)), np.random.default_rng(0)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from iwnerf_ns.capture.pictures import Pixels, resize, size_within
 from iwnerf_ns.geometry.camera import View, looking
-from iwnerf_ns.geometry.shots import Shot, Viewable, pixel_widths
+from iwnerf_ns.geometry.shots import PROBE_SIDE, Shot, Viewable, pixel_widths
 from iwnerf_ns.locate import flow
 from iwnerf_ns.locate.flow import Mask
 from iwnerf_ns.locate.poses import Projection, adjust
@@ -22,6 +22,10 @@ GROWTH, FINAL_MARGIN = 0.5, 0.15
 MAX_SIDE = 640
 """Of the final render. A larger view is halved, and beyond that only its middle is used."""
 MIN_SIDE = 24
+ENOUGH_PIXELS = 14_000
+"""On a surface of fewer, the final render's own aliasing hides much of the pattern."""
+MAX_GRID_RATIO, MAX_LENS_PIXELS = 1.3, 0.5
+"""Taking the picture's own pixels may change the final render's sides by the first, and move a point by the second."""
 MAX_SLOPE = 1.5
 MIN_TRACKS = 10
 MIN_AGREEMENT = 0.4
@@ -71,8 +75,10 @@ def overlay(
         camera, points = tracked[0], tracked[1].points
         if is_settled:
             break
-    if (view := _final_view(scene, pixel, _facing(camera, points, picture, COARSE_AREAS[0], FINAL_MARGIN))) is None:
+    coarse = _facing(camera, points, picture, COARSE_AREAS[0], FINAL_MARGIN)
+    if coarse is None or (view := _final_view(scene, pixel, coarse, camera)) is None:
         return None
+    view = _on_pictures_grid(view, picture, camera, points) or view
     shot = _on_its_backdrop(scene.shoot(view), picture, camera)
     if (tracked := _track(shot, picture, camera)) is None:
         return None
@@ -102,13 +108,35 @@ def _facing(camera: Projection, points: NDArray, picture: Pixels, area: float, g
     return View(unit.pose, focal, focal, cx, cy, width, height) if min(width, height) >= MIN_SIDE else None
 
 
-def _final_view(scene: Viewable, pixel: float, coarse: View | None) -> View | None:
-    if coarse is None or not len(widths := pixel_widths(scene, coarse)):
+def _final_view(scene: Viewable, pixel: float, coarse: View, camera: Projection) -> View | None:
+    """`coarse` with pixels `pixel` wide. A small thing gets finer ones, as far as the picture has them."""
+    if not len(widths := pixel_widths(scene, coarse)):
         return None
-    zoom = float(np.clip(np.median(widths) / pixel, 0.7, 100))
+    surface_pixels = coarse.width * coarse.height * len(widths) / PROBE_SIDE**2
+    to_enough_pixels = np.sqrt(ENOUGH_PIXELS / surface_pixels)
+    to_pictures_pixels = camera.focal.min() / coarse.fx
+    to_usual_pixels = np.median(widths) / pixel
+    zoom = float(np.clip(max(to_usual_pixels, min(to_enough_pixels, to_pictures_pixels)), 0.7, 100))
     width, height = round(zoom * coarse.width), round(zoom * coarse.height)
     fitting = size_within(width, height, max(MAX_SIDE**2 / 2, width * height / 4))
     return coarse.resized(*fitting).central(MAX_SIDE)
+
+
+def _on_pictures_grid(view: View, picture: Pixels, camera: Projection, points: NDArray) -> View | None:
+    """The same part of the scene on the picture's own pixels, if those are about as wide and have no lens.
+
+    A render is aliased, and on a thin or small thing that hides the pattern unless ours is aliased in the same way.
+    """
+    pinhole = camera.pinhole(points)
+    if np.linalg.norm(pinhole.project(points) - camera.pixels(points), axis=1).max() > MAX_LENS_PIXELS:
+        return None
+    corners = np.array([[0, 0], [view.width, 0], [0, view.height], [view.width, view.height]])
+    places = pinhole.project(camera.place + view.directions(corners))
+    ratios = np.ptp(places, axis=0) / (view.width, view.height)
+    if ratios.min() < 1 / MAX_GRID_RATIO or ratios.max() > MAX_GRID_RATIO:
+        return None
+    low, high = (np.round(each).clip(0, picture.shape[1::-1]).astype(int) for each in (places.min(0), places.max(0)))
+    return pinhole.cropped(*low.tolist(), *(high - low).tolist()) if min(high - low) >= MIN_SIDE else None
 
 
 def _within(places: NDArray, picture: Pixels) -> Mask:

@@ -21,6 +21,8 @@ TOLERANCE = 0.025
 """Of the region's size."""
 PRIOR = np.array([0, 0, 0, 0, 0, 0, 1, 3, 3, 3, 10, 1, 3])
 """Pixels of error that a unit change of each of `Projection.changed`'s values is worth, where the points say little."""
+PINHOLE_VALUES = 10
+"""The first of those values, which leave a camera without skew or a lens."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,20 @@ class Projection:
             float(np.clip(self.fisheye + values[11], -1, 2)),
             self.radial + values[12],
         )
+
+    def pinhole(self, points: NDArray) -> View:
+        """The plain camera that puts world points (n, 3) most nearly where this one does. Its size is 1 x 1."""
+        wanted, distance = self.pixels(points), float(np.linalg.norm(points.mean(0) - self.place))
+        plain = Projection(self.pose, self.focal, self.principal)
+
+        def changed(values: NDArray) -> Projection:
+            return plain.changed(np.pad(values, (0, len(PRIOR) - PINHOLE_VALUES)), distance)
+
+        def residuals(values: NDArray) -> NDArray:
+            return np.concatenate([(changed(values).pixels(points) - wanted).ravel(), values])
+
+        best = changed(least_squares(residuals, np.zeros(PINHOLE_VALUES), max_nfev=10).x)
+        return View((), *best.focal.tolist(), *best.principal.tolist(), 1, 1).posed(best.pose)
 
     def errors(self, matches: Matches) -> NDArray[np.float64]:
         return np.linalg.norm(self.pixels(matches.points) - matches.places, axis=1)
