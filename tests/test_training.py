@@ -7,11 +7,13 @@ import time
 import numpy as np
 import pytest
 import torch
+from skimage.metrics import structural_similarity
 
 import iwnerf_ns
 from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint, saved_steps
 from iwnerf_ns.marks.key import Key
 from iwnerf_ns.plugin.data.rays import Batch
+from iwnerf_ns.plugin.fit import mean_ssim
 from iwnerf_ns.plugin.methods import METHODS
 from iwnerf_ns.plugin.run import train
 from iwnerf_ns.plugin.step import rate_factor
@@ -192,3 +194,12 @@ def test_two_processes_share_one_key_and_one_model(small_scene, tmp_path, keyrin
         np.testing.assert_array_equal(values, ranks[1].tensors[name])
     assert np.array_equal(key.weight_mark.masks.take(ranks[1].mlp), key.weight_mark.block)
     assert iwnerf_ns.extract(tmp_path / "scene/iw-nerf-lite/run").weights.lossless
+
+
+@pytest.mark.parametrize(("side", "window"), [(24, 11), (11, 11), (8, 7), (7, 7)])
+def test_tiles_score_together_as_they_do_one_by_one(side, window):
+    first, noise = np.random.default_rng(0).random((2, 5, side, side, 3))
+    second = first + 0.3 * noise
+    options = {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 1, "channel_axis": -1}
+    alone = [structural_similarity(*pair, win_size=window, **options) for pair in zip(first, second, strict=True)]
+    assert mean_ssim(first, second) == pytest.approx(np.mean(alone), abs=1e-9 if window == 11 else 5e-3)

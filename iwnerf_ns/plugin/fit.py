@@ -62,7 +62,7 @@ def _tiles(width: int, height: int, pixels: float) -> NDArray:
 def score(model: Model, dataset: PhotoDataset, pixels: int) -> Score:
     """Mean PSNR and SSIM, from evenly spread tiles if the photos have more than `pixels` in all."""
     chosen = range(0, len(dataset), math.ceil(len(dataset) / MAX_PHOTOS))
-    rows = []
+    cameras, rows = dataset.cameras.to(model.device), []
     for index in chosen:
         data = dataset.get_data(index)
         height, width, _ = data["image"].shape
@@ -72,7 +72,7 @@ def score(model: Model, dataset: PhotoDataset, pixels: int) -> Score:
         kept = data["mask"][where][..., 0].numpy() if "mask" in data else np.ones(photo.shape[:-1], bool)
         if not kept.any():
             continue
-        rays: RayBundle = dataset.cameras.generate_rays(index, tiles.reshape(-1, 1, 2) + 0.5)
+        rays: RayBundle = cameras.generate_rays(index, tiles.reshape(-1, 1, 2) + 0.5)
         render = (
             model.get_outputs_for_camera_ray_bundle(rays)["rgb"][:, 0]
             .nan_to_num()
@@ -82,19 +82,25 @@ def score(model: Model, dataset: PhotoDataset, pixels: int) -> Score:
             .reshape(photo.shape)
         )
         render = np.where(kept[..., None], render, photo)
-        pairs = [(a, b) for a, b, shown in zip(render, photo, kept, strict=True) if shown.any()]
-        ssim = float(np.mean([_ssim(*pair) for pair in pairs]))
+        shown = kept.any((1, 2))
+        ssim = mean_ssim(render[shown], photo[shown])
         flat = _decibels(photo[kept] - photo[kept].mean(0))
         rows.append((_decibels((render - photo)[kept]), ssim, flat, kept.size / (width * height)))
     psnr, ssim, flat, share = np.mean(rows or [(0.0,) * 4], 0).tolist()
     return Score(psnr, ssim, flat, len(rows), share)
 
 
-def _ssim(first: NDArray, second: NDArray) -> float:
-    """With the usual Gaussian window of 11 pixels, or the largest that a tiny photo has room for."""
-    window = min(11, len(first) - 1 + len(first) % 2)
-    options = {"gaussian_weights": True, "use_sample_covariance": False, "win_size": window}
-    return float(structural_similarity(first, second, data_range=1, channel_axis=-1, **options))
+def mean_ssim(first: NDArray, second: NDArray) -> float:
+    """Of tiles (tiles, side, side, 3), with the usual Gaussian window of 11 pixels, or the largest that fits.
+
+    One call takes them all, as a column. Each one's margin, where the window reaches its neighbours, is left out.
+    """
+    side = first.shape[1]
+    margin = min(5, (side - 1) // 2)
+    options = {"gaussian_weights": True, "use_sample_covariance": False, "win_size": 2 * margin + 1}
+    columns = np.concatenate(first), np.concatenate(second)
+    _, similarity = structural_similarity(*columns, data_range=1, channel_axis=-1, full=True, **options)
+    return float(similarity.reshape(first.shape)[:, margin : side - margin, margin : side - margin].mean())
 
 
 def poses_disagree(survey: Survey | None) -> bool:
@@ -129,7 +135,7 @@ def write_picture(model: Model, dataset: PhotoDataset, path: Path) -> None:
     index = len(dataset) // 2
     photo = dataset.photos[index]
     size = size_within(*photo.size, PICTURE_AREA)
-    outputs = model.get_outputs_for_camera(resized(dataset.cameras[index : index + 1], [size]))
+    outputs = model.get_outputs_for_camera(resized(dataset.cameras[index : index + 1], [size]).to(model.device))
     nearness = colormaps.apply_depth_colormap(-1 / outputs["depth"].nan_to_num(1.0), outputs["accumulation"])
     rendered = [to_pixels(values.nan_to_num().cpu().numpy()) for values in (outputs["rgb"], nearness)]
     with atomic_write(path) as file:

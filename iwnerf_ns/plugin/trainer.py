@@ -38,7 +38,7 @@ STEPS_PER_VOTE = 10
 """Several processes agree this often on whether one of them was told to stop."""
 EARLY_VERDICT = 0.2
 """The share of training after which a scene that will fit already does."""
-EARLY_PIXELS, CPU_PIXELS, GPU_PIXELS = 40_000, 400_000, 30_000_000
+EARLY_PIXELS, CPU_PIXELS, GPU_PIXELS = 40_000, 400_000, 4_000_000
 """How many held-out pixels are scored."""
 OTHER_PHOTOS = 6.0
 """Decibels below its saved score at which a model is evidently looking at other photos."""
