@@ -80,7 +80,8 @@ class Projection:
             return np.concatenate([(changed(values).pixels(points) - wanted).ravel(), values])
 
         best = changed(least_squares(residuals, np.zeros(PINHOLE_VALUES), max_nfev=10).x)
-        return View((), *best.focal.tolist(), *best.principal.tolist(), 1, 1).posed(best.pose)
+        (fx, fy), (cx, cy) = best.focal.tolist(), best.principal.tolist()
+        return View((), fx, fy, cx, cy, width=1, height=1).posed(best.pose)
 
     def errors(self, matches: Matches) -> NDArray[np.float64]:
         return np.linalg.norm(self.pixels(matches.points) - matches.places, axis=1)
