@@ -124,3 +124,22 @@ def test_degenerate_residuals_prove_nothing(value, seed):
     points = np.random.default_rng(seed).random((50, 3))
     evidence = ColorTest([Trace.of(points, np.full((50, 3), value, np.float32), LATTICES)]).each_set(MARK.pattern("A"))
     assert evidence[0].log10_p > -5
+
+
+def z_of(reading, label):
+    return ColorTest([reading.trace]).each_set(MARK.pattern(label))[0].z
+
+
+@pytest.mark.parametrize("levels", [-15, 8])
+def test_a_backdrop_of_another_shade_takes_nothing_from_a_thin_object(levels):
+    wall, copy = Wall().shoot(VIEW), Wall(MARK.pattern("A")).shoot(VIEW)
+    slats = np.indices(wall.opacity.shape)[1] % 24 < 10
+    master = replace(wall, colors=np.where(slats[..., None], wall.colors, 0.5), opacity=slats.astype(np.float32))
+
+    def in_front_of(backdrop):
+        suspect = noisy(np.where(slats[..., None], copy.colors, backdrop), 0)
+        return Reading.of(suspect, master, Wall(), LATTICES, slats, np.ones_like(slats))
+
+    same, other = in_front_of(0.5), in_front_of(0.5 + levels / 255)
+    assert z_of(other, "A") > 0.9 * z_of(same, "A") > 10
+    assert abs(z_of(other, "B")) < 4

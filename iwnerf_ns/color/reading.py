@@ -25,7 +25,7 @@ class Reading:
         cls, suspect: NDArray, master: Shot, scene: Viewable, lattices: Lattices, matched: Mask, inside: Mask
     ) -> "Reading":
         """`master` is a shot of `scene`. The other arguments are those of `residual_of`."""
-        residual = residual_of(suspect, master.colors, matched, inside)
+        residual = residual_of(suspect, master.colors, master.opaque, matched, inside)
         points, tested = scene.to_cube(master.points()), residual.agrees & master.opaque
         return cls(
             Trace.of(points[tested], residual.weighted[tested], lattices), points, residual.luma, tested & matched

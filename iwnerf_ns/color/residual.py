@@ -42,11 +42,12 @@ class Residual:
     """Where the suspect shows what the master does."""
 
 
-def residual_of(suspect: NDArray, master: NDArray, matched: Mask, inside: Mask) -> Residual:
+def residual_of(suspect: NDArray, master: NDArray, opaque: Mask, matched: Mask, inside: Mask) -> Residual:
     """
     Args:
         suspect: RGB from 0 to 1, (height, width, 3), aligned with the master.
         master: The master's render, in the same form.
+        opaque: Where that shows a surface, and not its backdrop.
         matched: Where the two are known to show the same surfaces, for the most part.
         inside: Where the suspect has pixels at all.
     """
@@ -55,7 +56,9 @@ def residual_of(suspect: NDArray, master: NDArray, matched: Mask, inside: Mask) 
     errors = _blur(np.square(suspect - fitted)[..., 0], 2)
     agrees = inside & (errors < FOREIGN_LEVELS**2 + 9 * np.median(errors[matched]))
     # A hard edge would spread the finest noise into every octave.
-    kept = _blur(cv2.erode(agrees.astype(np.float32), np.ones((5, 5))), 1.5)[..., None]
+    softly_agrees = _blur(cv2.erode(agrees.astype(np.float32), np.ones((5, 5))), 1.5)
+    # The backdrop has no pattern and no say in the grading, so its misfit would only be noise along the outline.
+    kept = (softly_agrees * opaque)[..., None]
     rest = _less_local_smoothing(kept * (suspect - fitted), fitted)
     agrees = kept[..., 0] > 0.5
     return Residual(_matched_filter(rest, fitted, master, agrees & matched, agrees), rest[..., 0], agrees)
@@ -85,6 +88,9 @@ def _graded(master: Image, suspect: Image, matched: Mask) -> Image:
     details = [master - smooth, *(smooth - _blur(master, sigma) for sigma in BLURS[1:])]
     luma = smooth[..., :1] / 255
     curves = [smooth * luma, smooth * luma**2, np.square(smooth[..., 1:]) / 255, np.ones_like(luma)]
+    # Fine detail goes through a tone curve too, by the curve's slope and bend at that brightness.
+    fine = (details[0] + details[1])[..., :1]
+    curves += [fine * luma, fine * luma**2, fine**2 / 255]
     x, y = np.meshgrid(*(np.linspace(-1, 1, side, dtype=np.float32) for side in matched.shape[::-1]))
     shading = np.dstack([x, y, x * x, x * y, y * y])
     terms = np.concatenate([smooth, *details, *curves, shading, shading * luma], -1)
