@@ -196,6 +196,16 @@ def test_two_processes_share_one_key_and_one_model(small_scene, tmp_path, keyrin
     assert iwnerf_ns.extract(tmp_path / "scene/iw-nerf-lite/run").weights.lossless
 
 
+def test_a_rank_finds_the_runs_folder_made_before_nerfstudio_looks_for_it(flags, monkeypatch):
+    """nerfstudio looks and then makes it, which fails if another rank comes between."""
+    from nerfstudio.engine.trainer import Trainer
+
+    config, found = configure(**flags, unmarked=True, machine__machine_rank=1), []
+    monkeypatch.setattr(Trainer, "train", lambda trainer: found.append(trainer.base_dir.is_dir()))
+    train(config)
+    assert found == [True]
+
+
 @pytest.mark.parametrize(("side", "window"), [(24, 11), (11, 11), (8, 7), (7, 7)])
 def test_tiles_score_together_as_they_do_one_by_one(side, window):
     first, noise = np.random.default_rng(0).random((2, 5, side, side, 3))

@@ -140,6 +140,8 @@ class IwTrainer(Trainer):
         self.config = self.config.changed(max_num_iterations=self._total_steps - self._start_step)
         try:
             with exit_on_bad_input():
+                # On a second machine there is no folder yet, and nerfstudio's ranks would race to make it.
+                self.base_dir.mkdir(parents=True, exist_ok=True)
                 with on_signals(self._stop_after_this_step):
                     super().train()
                 self._close()
