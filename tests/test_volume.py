@@ -100,6 +100,18 @@ def test_the_cpu_heads_and_their_gradients_are_the_plain_ones(dtype, tolerance, 
         assert (found - expected).norm() <= tolerance * (expected.norm() + 1)
 
 
+@pytest.mark.parametrize("mkl_is_slow", [False, True])
+@pytest.mark.parametrize("batch", [(0,), (7,), (32,), (8, 6)])
+def test_dense_is_a_matrix_product_on_any_processor(monkeypatch, mkl_is_slow, batch):
+    monkeypatch.setattr("iwnerf_ns.field.mlp.mkl_is_slow", lambda: mkl_is_slow)
+    torch.manual_seed(0)
+    inputs, matrix = both = torch.randn(*batch, 8, requires_grad=True), torch.randn(5, 8, requires_grad=True)
+    slopes = torch.randn(*batch, 5)
+    found, expected = dense(inputs, matrix), inputs @ matrix.T
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(torch.autograd.grad(found, both, slopes), torch.autograd.grad(expected, both, slopes))
+
+
 def test_the_cpu_heads_refuse_a_second_backward_pass():
     outputs = cpu_heads(torch.clone, torch.randn(3, 2, 8, requires_grad=True), torch.randn(4, 8))[0].sum()
     outputs.backward(retain_graph=True)

@@ -30,15 +30,23 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def mkl_is_slow() -> bool:
+    """On AMD's processors MKL uses only AVX2, which is half the width of those with AVX-512.
+
+    All of those have bfloat16 and no AMX. Intel's with bfloat16 have AMX, but for Cooper Lake.
+    """
+    return torch.cpu._is_avx512_bf16_supported() and not torch.cpu._is_amx_tile_supported()
+
+
 def dense(inputs: Float[Tensor, "*batch columns"], matrix: Float[Tensor, "rows columns"]) -> Tensor:
     """inputs matrix^T, in the dtype of `inputs`.
 
-    For float32 on a CPU, `linear` uses MKL, which runs at half speed on AMD's. A batch of 1 x 1 convolutions is the
-    same product, and uses oneDNN.
+    For float32 on a CPU, `linear` uses MKL. A batch of 1 x 1 convolutions is the same product, and uses oneDNN,
+    whose backward pass is the slower one unless MKL is held back.
     """
     matrix, count = matrix.to(inputs.dtype), inputs.shape[:-1].numel()
     would_use_mkl = inputs.is_cpu and inputs.dtype == torch.float32 and not torch.compiler.is_compiling()
-    if not (would_use_mkl and count > 0 and count % ONEDNN_BATCH == 0):
+    if not (would_use_mkl and mkl_is_slow() and count > 0 and count % ONEDNN_BATCH == 0):
         return linear(inputs, matrix)
     images = inputs.reshape(ONEDNN_BATCH, count // ONEDNN_BATCH, 1, inputs.shape[-1]).movedim(-1, 1)
     return conv2d(images, matrix[..., None, None]).movedim(1, -1).reshape(*inputs.shape[:-1], len(matrix))
