@@ -246,7 +246,7 @@ class IwTrainer(Trainer):
         try:
             record = find_master(master, find_records([key])[key.id].readable)
             record = record or Record.save(key, *describe_master(master, key))
-            stamped, entry = make_copy(record, record.labels[0])
+            stamped, _, entry = make_copy(record, record.labels[0])
         except InputError as error:
             warn(f"the run's model has no colour mark, so do not hand it out: {error}")
             return

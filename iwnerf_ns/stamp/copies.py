@@ -28,8 +28,8 @@ def tuned_sha256(saved: Checkpoint) -> str:
     return tensor_sha256(saved.tensors[tuned_names(saved)[0]])
 
 
-def make_copy(record: Record, label: str) -> tuple[Checkpoint, Copy]:
-    """The copy, as it is handed out, and its entry. Neither has been saved.
+def make_copy(record: Record, label: str) -> tuple[Checkpoint, bytes, Copy]:
+    """The copy as it is handed out, its file's content, and its entry. None has been saved.
 
     Raises:
         InputError: The master cannot be read, or the pattern does not verify.
@@ -46,8 +46,9 @@ def make_copy(record: Record, label: str) -> tuple[Checkpoint, Copy]:
         stamped = replace(master, tensors=master.tensors | tuned)
         evidence, strength = _read_back(scene, master.scene(), views, record, label)
         z, log10_p = evidence.z, evidence.log10_p
-    checkpoint_sha256 = hashlib.sha256(stamped.to_bytes()).hexdigest()
-    return stamped, Copy(label, now(), None, checkpoint_sha256, tuned_sha256(stamped), z, log10_p, strength)
+    content = stamped.to_bytes()
+    checkpoint_sha256 = hashlib.sha256(content).hexdigest()
+    return stamped, content, Copy(label, now(), None, checkpoint_sha256, tuned_sha256(stamped), z, log10_p, strength)
 
 
 def _read_back(

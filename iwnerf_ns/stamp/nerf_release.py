@@ -97,8 +97,8 @@ def _copy(record: Record, saved: Checkpoint, label: str) -> tuple[str, bytes]:
     if entry := entries.get(tuned_sha256(saved)):
         content = replace(record.model(), tensors=saved.for_release().tensors).to_bytes()
     else:
-        stamped, entry = make_copy(record, label)
-        content, entry = stamped.to_bytes(), entries.get(entry.tuned_sha256, entry)
+        _, content, entry = make_copy(record, label)
+        entry = entries.get(entry.tuned_sha256, entry)
     released = entry.released or now()
     replace(entry, released=released, checkpoint_sha256=hashlib.sha256(content).hexdigest()).save(record.copies_folder)
     return released, content
