@@ -14,6 +14,7 @@ from iwnerf_ns.color import sizing
 from iwnerf_ns.color.lattice import interpolation
 from iwnerf_ns.color.pattern import ColorMark
 from iwnerf_ns.color.reading import Reading, amplitude
+from iwnerf_ns.color.residual import residual_of
 from iwnerf_ns.color.trace import Trace
 from iwnerf_ns.evidence.colors import ColorTest
 from iwnerf_ns.evidence.verdict import is_proven, log10_p
@@ -136,10 +137,23 @@ def test_a_backdrop_of_another_shade_takes_nothing_from_a_thin_object(levels):
     slats = np.indices(wall.opacity.shape)[1] % 24 < 10
     master = replace(wall, colors=np.where(slats[..., None], wall.colors, 0.5), opacity=slats.astype(np.float32))
 
-    def in_front_of(backdrop):
-        suspect = noisy(np.where(slats[..., None], copy.colors, backdrop), 0)
+    def in_front_of(backdrop, shown=copy):
+        suspect = noisy(np.where(slats[..., None], shown.colors, backdrop), 0)
         return Reading.of(suspect, master, Wall(), LATTICES, slats, np.ones_like(slats))
 
     same, other = in_front_of(0.5), in_front_of(0.5 + levels / 255)
     assert z_of(other, "A") > 0.9 * z_of(same, "A") > 10
     assert abs(z_of(other, "B")) < 4
+    assert abs(z_of(in_front_of(0.5 + levels / 255, wall), "A")) < 4
+
+
+@pytest.mark.parametrize("gamma", [0.7, 1.5])
+def test_a_tone_curve_on_fine_detail_leaves_far_less_than_a_pattern_does(gamma):
+    grain, everywhere = np.random.default_rng(0).uniform(-0.15, 0.15, (160, 160, 1)), np.ones((160, 160), bool)
+    master = (np.linspace(0.25, 0.75, 160)[:, None] + grain).repeat(3, -1)
+    pattern = Wall(MARK.pattern("A")).shoot(VIEW).colors - Wall().shoot(VIEW).colors
+
+    def levels_left(suspect):
+        return residual_of(suspect**gamma, master, everywhere, everywhere, everywhere).luma.std()
+
+    assert levels_left(master) < 0.5 * levels_left(master + pattern)

@@ -26,8 +26,8 @@ def interpolation(points: NDArray, cell: float) -> Interpolation:
     lowest = np.floor(scaled)
     cells, cell_of_point = np.unique(lowest.astype(np.int64) @ STRIDES, return_inverse=True)
     nodes, node_of_corner = np.unique(cells[:, None] + CORNERS @ STRIDES, return_inverse=True)
-    x, y, z = (np.stack([1 - fraction, fraction], -1) for fraction in (scaled - lowest).T)
-    weights = z[:, :, None, None] * y[:, None, :, None] * x[:, None, None, :]
+    x, y, z = ((1 - fraction, fraction) for fraction in (scaled - lowest).T)
+    weights = np.stack([z[k] * y[j] * x[i] for i, j, k in CORNERS], -1)
     columns = node_of_corner.reshape(-1, 8)[cell_of_point]
     rows_start = 8 * np.arange(len(points) + 1)
     return Interpolation(nodes, csr_array((weights.ravel(), columns.ravel(), rows_start), (len(points), len(nodes))))

@@ -56,13 +56,14 @@ class View:
         return self.cropped((self.width - width) // 2, (self.height - height) // 2, width, height)
 
     def pixel_grid(self) -> NDArray:
-        return np.stack(np.meshgrid(np.arange(self.width), np.arange(self.height)), -1) + 0.5
+        return np.stack(np.meshgrid(np.arange(self.width) + 0.5, np.arange(self.height) + 0.5, copy=False), -1)
 
-    def slopes(self, pixels: NDArray) -> NDArray[np.float64]:
-        """(right, down) per unit of depth, for pixels given as (x, y)."""
-        slopes = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
-        squared = slopes[..., :1] ** 2 + slopes[..., 1:] ** 2
-        return slopes * (1 + squared * (self.radial[0] + squared * self.radial[1]))
+    def slopes(self, pixels: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """How far to the right and down each ray goes per unit of depth, for pixels given as (..., 2)."""
+        across, down = (pixels[..., 0] - self.cx) / self.fx, (pixels[..., 1] - self.cy) / self.fy
+        squared = across**2 + down**2
+        distortion = 1 + squared * (self.radial[0] + squared * self.radial[1])
+        return across * distortion, down * distortion
 
     def project(self, points: NDArray) -> NDArray[np.float64]:
         """The pixels (x, y) that show these world points, without `radial`. Points behind it land far away."""
@@ -72,10 +73,11 @@ class View:
 
     def directions(self, pixels: NDArray) -> NDArray[np.float32]:
         """Unit directions in the world."""
-        right, up, back, _ = self.matrix.T
-        slopes = self.slopes(pixels)
-        directions = slopes[..., :1] * right - slopes[..., 1:] * up - back
-        return (directions / np.linalg.norm(directions, axis=-1, keepdims=True).clip(1e-12)).astype(np.float32)
+        across, down = self.slopes(pixels.astype(np.float64, copy=False))
+        # Axis by axis, since numpy is slow along a last axis of two or three.
+        x, y, z = (across * right - down * up - back for right, up, back, _ in self.matrix)
+        length = np.sqrt(x * x + y * y + z * z).clip(1e-12)
+        return np.stack([x / length, y / length, z / length], -1, dtype=np.float32)
 
 
 def looking(place: NDArray, forward: NDArray, up: NDArray) -> NDArray[np.float64]:

@@ -40,7 +40,8 @@ class Shot:
 
     def points(self) -> NDArray[np.float64]:
         """World positions, (height, width, 3)."""
-        return self.view.matrix[:, 3] + self.view.directions(self.view.pixel_grid()) * self.depth[..., None]
+        directions, eye = self.view.directions(self.view.pixel_grid()), self.view.matrix[:, 3]
+        return np.stack([eye[axis : axis + 1] + directions[..., axis] * self.depth for axis in range(3)], -1)
 
 
 class Viewable(Protocol):

@@ -18,9 +18,13 @@ def _blur(values: NDArray, sigma: float) -> NDArray:
     return cv2.GaussianBlur(values, (0, 0), sigma)
 
 
-def detail(colors: NDArray, blur: float = 0.7) -> Plane:
-    """Luma without its local mean and contrast, which grading changes. `colors` are RGB from 0 to 1."""
-    luma = 255 * cv2.cvtColor(colors.astype(np.float32), cv2.COLOR_RGB2GRAY)
+def luma_of(colors: NDArray) -> Plane:
+    """In 8-bit levels, of RGB from 0 to 1."""
+    return 255 * cv2.cvtColor(colors.astype(np.float32, copy=False), cv2.COLOR_RGB2GRAY)
+
+
+def detail(luma: Plane, blur: float = 0.7) -> Plane:
+    """`luma` without its local mean and contrast, which grading changes."""
     band = _blur(luma, blur) - _blur(luma, 3.3 + blur)
     return band / np.sqrt(_blur(band * band, 6) + 16)
 
@@ -45,8 +49,9 @@ def follow_corners(ours: Plane, theirs: Plane, where: Mask) -> tuple[NDArray, ND
 
 def displaced(values: NDArray, flow: NDArray) -> NDArray:
     """`values` read at each pixel's own place plus `flow` (height, width, 2)."""
-    grid = np.stack(np.meshgrid(*map(np.arange, flow.shape[1::-1])), -1)
-    return cv2.remap(values, (grid + flow).astype(np.float32), None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    rows, columns = np.indices(flow.shape[:2], np.float32, sparse=True)
+    x, y = (np.add(start, flow[..., axis], dtype=np.float32) for axis, start in enumerate((columns, rows)))
+    return cv2.remap(values, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
 
 def smooth_flow(ours: Plane, theirs: Plane, where: Mask) -> NDArray[np.float32]:
@@ -58,9 +63,10 @@ def smooth_flow(ours: Plane, theirs: Plane, where: Mask) -> NDArray[np.float32]:
         xx, xy, yy = (_blur(product, window) for product in (across * across, across * down, down * down))
         stiffness = STIFFNESS * float((xx + yy)[where].mean()) + 1e-9
         xx, yy = xx + stiffness, yy + stiffness
+        determinant = xx * yy - xy * xy
         for _ in range(2):
             difference = source - _blur(displaced(theirs, flow), blur)
             x, y = _blur(across * difference, window), _blur(down * difference, window)
-            step = np.dstack([yy * x - xy * y, xx * y - xy * x]) / (xx * yy - xy * xy)[..., None]
+            step = np.dstack([(yy * x - xy * y) / determinant, (xx * y - xy * x) / determinant])
             flow += _blur(step.clip(-2 * blur, 2 * blur), window / 3)
     return flow

@@ -140,7 +140,8 @@ def _on_pictures_grid(view: View, picture: Pixels, camera: Projection, points: N
 
 
 def _within(places: NDArray, picture: Pixels) -> Mask:
-    return ((places > 0) & (places < picture.shape[1::-1])).all(-1)
+    x, y = places[..., 0], places[..., 1]
+    return (x > 0) & (y > 0) & (x < picture.shape[1]) & (y < picture.shape[0])
 
 
 def _on_its_backdrop(shot: Shot, picture: Pixels, camera: Projection) -> Shot:
@@ -156,27 +157,34 @@ def _on_its_backdrop(shot: Shot, picture: Pixels, camera: Projection) -> Shot:
 
 def _density(places: NDArray, inside: Mask) -> float:
     """How many of the picture's pixels one of ours spans."""
-    steps = [np.linalg.norm(np.gradient(places, axis=axis)[inside], axis=-1) for axis in (0, 1)]
-    return float(np.sqrt(np.median(steps[0] * steps[1])).clip(1e-2, 1e3))
+    (x_down, x_across), (y_down, y_across) = np.gradient(places[..., 0]), np.gradient(places[..., 1])
+    squared_areas = (x_down**2 + y_down**2) * (x_across**2 + y_across**2)
+    return float(np.clip(np.median(squared_areas[inside]) ** 0.25, 1e-2, 1e3))
 
 
-def _resample(picture: Pixels, places: NDArray, density: float) -> NDArray[np.float32]:
-    """The picture's RGB at `places` (height, width, 2). One that is much finer is shrunk first."""
-    size = np.array(picture.shape[1::-1])
-    low = np.floor(places.min((0, 1)) - 4 * density - 4).clip(0, size - 1).astype(int)
-    high = np.ceil(places.max((0, 1)) + 4 * density + 4).clip(low + 1, size).astype(int)
+def _resample(picture: Pixels, places: NDArray, density: float, luma: bool = False) -> NDArray[np.float32]:
+    """The picture's RGB, or its luma, at `places` (height, width, 2). One that is much finer is shrunk first."""
+    size, (x, y) = np.array(picture.shape[1::-1]), np.moveaxis(places, -1, 0)
+    margin = 4 * density + 4
+    low = np.floor([x.min() - margin, y.min() - margin]).clip(0, size - 1).astype(int)
+    high = np.ceil([x.max() + margin, y.max() + margin]).clip(low + 1, size).astype(int)
     part = picture[low[1] : high[1], low[0] : high[0]]
     if density > 1.3:
         part = resize(part, tuple(np.ceil((high - low) / density * 1.2).astype(int)))
-    in_part = ((places - low) * part.shape[1::-1] / (high - low) - 0.5).clip(-9, 30_000).astype(np.float32)
-    return cv2.remap(part / np.float32(255), in_part, None, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE)
+    zoom = part.shape[1::-1] / (high - low)
+    in_part = (((places[..., axis] - low[axis]) * zoom[axis] - 0.5).clip(-9, 30_000) for axis in (0, 1))
+    x, y = (each.astype(np.float32) for each in in_part)
+    colors = part / np.float32(255)
+    source = flow.luma_of(colors) if luma else colors
+    return cv2.remap(source, x, y, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _details(shot: Shot, picture: Pixels, places: NDArray, density: float) -> tuple[flow.Plane, flow.Plane]:
     """Ours and theirs, equally sharp."""
     missing_blur = 0.4 * max(0.0, density**-2 - 1) ** 0.5
-    ours = cv2.GaussianBlur(shot.colors, (0, 0), missing_blur) if missing_blur > 0.3 else shot.colors
-    return flow.detail(ours), flow.detail(_resample(picture, places, density))
+    ours = flow.luma_of(shot.colors)
+    ours = cv2.GaussianBlur(ours, (0, 0), missing_blur) if missing_blur > 0.3 else ours
+    return flow.detail(ours), flow.detail(_resample(picture, places, density, luma=True))
 
 
 def _track(shot: Shot, picture: Pixels, camera: Projection) -> tuple[Projection, Matches] | None:
@@ -223,8 +231,9 @@ def _follow_every_pixel(shot: Shot, picture: Pixels, camera: Projection, tracks:
     shift = flow.smooth_flow(ours, theirs, shot.opaque & inside)
     if flow.agreement(ours, flow.displaced(theirs, shift), matched) < MIN_AGREEMENT:
         return None
-    down, across = np.gradient(places, axis=(0, 1))
-    places = places + shift[..., :1] * across + shift[..., 1:] * down
+    for coordinate in np.moveaxis(places, -1, 0):
+        down, across = np.gradient(coordinate)
+        coordinate += shift[..., 0] * across + shift[..., 1] * down
     outline = cv2.convexHull(places[matched].astype(np.float32))
     outline = cv2.approxPolyDP(outline, 0.005 * cv2.arcLength(outline, True), True)[:, 0]
     return Overlay(shot, _resample(picture, places, density), _within(places, picture), matched, outline)

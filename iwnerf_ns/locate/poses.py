@@ -48,12 +48,15 @@ class Projection:
 
     def pixels(self, points: NDArray) -> NDArray[np.float64]:
         """Where world points (..., 3) appear, (..., 2)."""
-        local = (points - self.place) @ self.pose[:, :3] * (1, -1, -1)
-        sideways = np.linalg.norm(local[..., :2], axis=-1, keepdims=True).clip(1e-12)
-        angle = np.arctan2(sideways, local[..., 2:]).clip(1e-12, 1.5)
-        radius = np.tan(angle) ** (1 - self.fisheye) * angle**self.fisheye * (1 + self.radial * angle**2)
-        lens = np.array([[1, 0], [self.skew, 1]]) * self.focal
-        return (local[..., :2] * (radius / sideways)) @ lens + self.principal
+        offsets = np.subtract(points.reshape(-1, 3).T, self.place[:, None], order="C")
+        right, up, back = self.pose[:, :3].T @ offsets
+        sideways = np.maximum(np.sqrt(right**2 + up**2), 1e-12)
+        angle = np.arctan2(sideways, -back).clip(1e-12, 1.5)
+        tangent = np.tan(angle)
+        radius = tangent * (angle / tangent) ** self.fisheye * (1 + self.radial * angle**2)
+        across, down = right * (radius / sideways), -up * (radius / sideways)
+        (fx, fy), (cx, cy) = self.focal, self.principal
+        return np.stack([fx * (across + self.skew * down) + cx, fy * down + cy], -1).reshape(*points.shape[:-1], 2)
 
     def changed(self, values: NDArray, distance: float) -> "Projection":
         """`values`: turn (3), move (3), zoom, stretch, shift (2), skew, fisheye, radial."""

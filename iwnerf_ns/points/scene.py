@@ -58,7 +58,8 @@ class SplatScene:
         coarse = cv2.resize(fine[..., :4], (view.width, view.height), interpolation=cv2.INTER_AREA)
         # A mean of depths would lie between two surfaces.
         colors, light, depth = coarse[..., :3], coarse[..., 3], fine[:: self._supersampling, :: self._supersampling, 4]
-        ray_lengths = np.sqrt(1 + np.square(view.slopes(view.pixel_grid())).sum(-1), dtype=np.float32)
+        across, down = view.slopes(view.pixel_grid())
+        ray_lengths = np.sqrt(1 + across**2 + down**2, dtype=np.float32)
         beyond = np.linalg.norm(view.matrix[:, 3] - self.extent.centre) + self.extent.radius
         depth = np.where(depth > 0, depth, np.float32(beyond))
         return Shot(view, (colors + light[..., None]).clip(0, 1), depth * ray_lengths, 1 - light)
