@@ -8,11 +8,12 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from iwnerf_ns.check import renders
 from iwnerf_ns.check.master_reader import NerfReader
 from iwnerf_ns.check.splat_reader import SplatReader
 from iwnerf_ns.cli import collect_garbage_rarely
 from iwnerf_ns.demo.scene import write_scene
-from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint
+from iwnerf_ns.field.checkpoint import Checkpoint, require_checkpoint, tensor_sha256
 from iwnerf_ns.format1.reader import BlindReader
 from iwnerf_ns.marks.key import Key
 
@@ -46,28 +47,39 @@ def _same_patterns_in_every_run(request):
         yield
 
 
-@pytest.fixture(autouse=True)
-def _render_each_view_of_a_master_once(monkeypatch):
-    """A test's negative control checks the same suspect again, and a master's renders do not depend on the key."""
-    shots = {}
+@pytest.fixture(scope="session", autouse=True)
+def _checks_render_each_view_once():
+    """Many tests and their controls check the same models, and no render depends on a key."""
+    shots_by_model = {}
 
-    def remembering(build):
-        def scene(reader):
-            built, master = build(reader), reader.record.statement.checkpoint_sha256
-            shoot = built.shoot
+    def remembering(build, identify):
+        def scene(source):
+            if (built := build(source)) is None:
+                return None
+            shots, shoot = shots_by_model.setdefault(identify(source), {}), built.shoot
 
             def shoot_once(view):
-                if (master, view) not in shots:
-                    shots[master, view] = shoot(view)
-                return shots[master, view]
+                if view not in shots:
+                    shots[view] = shoot(view)
+                return shots[view]
 
             built.shoot = shoot_once
             return built
 
         return scene
 
-    for kind in (NerfReader, SplatReader, BlindReader):
-        monkeypatch.setattr(kind.scene, "func", remembering(kind.scene.func))
+    def master(reader):
+        return reader.record.statement.checkpoint_sha256, reader.record.splat
+
+    def suspect(saved):
+        weights = ((name, tensor_sha256(values)) for name, values in saved.tensors.items())
+        return saved.header.space, saved.header.architecture, *weights
+
+    with pytest.MonkeyPatch.context() as patch:
+        for kind in (NerfReader, SplatReader, BlindReader):
+            patch.setattr(kind.scene, "func", remembering(kind.scene.func, master))
+        patch.setattr(renders, "_build", remembering(renders._build, suspect))
+        yield
 
 
 @pytest.fixture

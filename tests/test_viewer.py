@@ -105,6 +105,8 @@ def test_a_client_opens_on_a_good_view_and_every_output_and_tab_works(framed_rel
         return psnr(pixels, saved.scene().shoot(view).pixels) > 25
 
     with viewing(["ns-viewer", "--load-config", folder / "config.yml"]) as (page, received):
+        wait_for_render(page, received)
+        assert not any(b"Ownership" in frame for frame in received), "a client has no key"
         seen = [picture_when(page, received, is_the_training_view)]
 
         def is_new(pixels):
@@ -135,12 +137,6 @@ def test_a_client_opens_on_a_good_view_and_every_output_and_tab_works(framed_rel
     assert command[3:6] == [str(folder / "config.yml"), "--camera-path-filename", str(path)] and len(command) == 8
     flight = json.loads(path.read_text())
     assert len(flight["keyframes"]) == 2 and len(flight["camera_path"]) > 10
-
-
-def test_without_the_key_the_scene_simply_views(demo):
-    with viewing(["ns-viewer", "--load-config", demo.release / "config.yml"]) as (page, received):
-        wait_for_render(page, received)
-        assert not any(b"Ownership" in frame for frame in received)
 
 
 def test_the_owner_sees_the_verdict_and_flies_through_a_hidden_scene(small_scene, tmp_path):
