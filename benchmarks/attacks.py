@@ -15,3 +15,8 @@ def suites(bench: Bench, names: tuple[str, ...] = SCENES, plans: tuple[str, ...]
             flags = ["--key", bench.key(scene), "--config", HERE / f"suite-{plan}.yml", "--output-dir", out]
             bench.run("ns-iw-attack", "suite", bench.train(scene), *flags)
             print(scene, (out / "report.md").read_text(), sep="\n", flush=True)
+
+
+def limits(bench: Bench, names: tuple[str, ...] = (*SCENES, "mic")) -> None:
+    """mic is small and thin."""
+    suites(bench, names, ("limits",))

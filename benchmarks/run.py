@@ -21,6 +21,7 @@ SECTIONS = {
     "commands": "commands:commands",
     "scale": "scale:ten_times",
     "attacks": "attacks:suites",
+    "limits": "attacks:limits",
     "wrong-keys": "false_proofs:wrong_keys",
     "wrong-patterns": "false_proofs:wrong_patterns",
     "licensees": "copies:licensees",
