@@ -2,6 +2,7 @@
 
 import shutil
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +14,10 @@ from nerfstudio.scripts.exporter import ExportPointCloud, ExportTSDFMesh
 import iwnerf_ns
 from iwnerf_ns.attacks.plan import Plan
 from iwnerf_ns.attacks.stolen import Asset
+from iwnerf_ns.geometry.similarity import Similarity
+from iwnerf_ns.locate import sightlines
+from iwnerf_ns.locate.sightlines import Alignment, Rays
+from iwnerf_ns.points.cloud import Cloud, Texels
 
 from support import named, wrong_key
 
@@ -32,6 +37,16 @@ def test_a_cloud_is_proven_as_written_and_as_a_moved_splat_and_a_twins_is_not(st
     (chain,) = Plan.parse({"attacks": [[{"thin": {"keep": 0.7}}, "recolor", "move", "convert"]]}).chains
     assert named(iwnerf_ns.extract(chain.run(Asset.open(cloud), tmp_path).write(tmp_path), studio.keys)) == ["Client B"]
     assert iwnerf_ns.extract(exported_cloud(twin, tmp_path / "twin"), studio.keys).outcome == "not-found"
+
+
+@pytest.mark.parametrize(("kind", "tried"), [(Texels, 2), (Cloud, 1)])
+def test_a_texture_that_fits_only_whole_rays_gets_its_further_guesses(kind, tried):
+    """The first two are from half of a Poisson mesh of fox: a wrong place, and the right one."""
+    results = [(Rays(None, 0.003), 0.34), (Rays(0.035), 0.03), (Rays(0.035), 0.02)]
+    alignments = [Alignment(Similarity(), *each) for each in results]
+    with mock.patch.object(sightlines, "_align", side_effect=alignments):
+        best = sightlines.best_alignment(None, [], [(Similarity(), mock.Mock(spec=kind))] * 3)
+    assert best is alignments[tried - 1]
 
 
 def exported_mesh(model, folder):

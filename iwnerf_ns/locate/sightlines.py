@@ -121,8 +121,10 @@ def best_alignment(
     """Each guess comes with a probe: a few thousand of the suspect's points. A symmetric thing has rival guesses."""
     found = []
     for guess, probe in itertools.islice(guesses, MAX_GUESSES):
-        found.append(_align(scene, cameras, probe, guess))
-        if found[-1].mismatch < CERTAIN:
+        found.append(latest := _align(scene, cameras, probe, guess))
+        # Whole rays count only the points that they meet, so a texture in the wrong place can fit them too.
+        is_doubtful = isinstance(probe, Texels) and latest.rays.reach is None
+        if latest.mismatch < CERTAIN and not is_doubtful:
             break
     return min((each for each in found if each.mismatch < ALIGNED), key=lambda each: each.mismatch, default=None)
 
